@@ -1,0 +1,3 @@
+from conformer_asr.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What every package needs: errors, typed settings, text files and safe outputs."""

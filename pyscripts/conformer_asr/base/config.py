@@ -1,0 +1,107 @@
+"""The settings of conf/fbank.yaml, conf/train/, conf/decode.yaml and conf/export.yaml. docs/settings.md explains them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from conformer_asr.base.settings import Settings
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+ProperFraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class FbankConfig(Settings):
+    sample_rate: int = Field(16000, ge=8000, le=48000)
+    num_bins: int = Field(80, ge=7)
+    frame_length_ms: int = Field(25, ge=10, le=100)
+    frame_shift_ms: int = Field(10, ge=1, le=100)
+
+
+class ModelConfig(Settings):
+    dim: PositiveInt = 144
+    heads: PositiveInt = 4
+    ffn_dim: PositiveInt = 576
+    encoder_layers: PositiveInt = 6
+    decoder_layers: PositiveInt = 2
+    kernel_size: PositiveInt = 15
+    frontend_channels: PositiveInt = 32
+    dropout: ProperFraction = 0.1
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        if self.dim % (2 * self.heads):
+            raise ValueError("dim must be a multiple of twice the number of heads")
+        if self.kernel_size % 2 == 0:
+            raise ValueError("kernel_size must be odd")
+        return self
+
+
+class LossConfig(Settings):
+    ctc_weight: float = Field(0.7, gt=0, lt=1)
+    label_smoothing: ProperFraction = 0.1
+    intermediate_weight: ProperFraction = 0.3
+    pinyin_weight: ProperFraction = 0.5
+
+
+class OptimizerConfig(Settings):
+    learning_rate: PositiveFloat = 4e-3
+    momentum: ProperFraction = 0.95
+    weight_decay: NonNegativeFloat = 0.05
+    warmup_fraction: Fraction = 0.08
+    decay_fraction: Fraction = 0.7
+    clip_norm: PositiveFloat = 5.0
+
+
+class SpecAugmentConfig(Settings):
+    frequency_masks: NonNegativeInt = 2
+    frequency_width: NonNegativeInt = 20
+    time_masks_per_second: NonNegativeFloat = 1.0
+    time_width: NonNegativeInt = 20
+
+
+class TrainConfig(Settings):
+    model: ModelConfig = Field(default_factory=lambda: ModelConfig())
+    loss: LossConfig = Field(default_factory=lambda: LossConfig())
+    optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig())
+    spec_augment: SpecAugmentConfig = Field(default_factory=lambda: SpecAugmentConfig())
+    epochs: PositiveInt = 20
+    average_epochs: PositiveInt = 3
+    batch_seconds: PositiveFloat = 30
+    max_utterance_seconds: PositiveFloat = 40
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+
+class SearchConfig(Settings):
+    """One setting of the search. Stage 5 chooses the weights."""
+
+    beam: PositiveInt = 10
+    lm_weight: NonNegativeFloat = 0.0
+    length_bonus: float = 0.0
+    attention_weight: Fraction = 0.0
+
+    def describe(self) -> str:
+        parts = [f"CTC beam {self.beam}"]
+        parts.append(f"LM {self.lm_weight:g}" if self.lm_weight else "no LM")
+        parts.append(f"bonus {self.length_bonus:g}")
+        parts.append(f"attention rescoring {self.attention_weight:g}" if self.attention_weight else "no rescoring")
+        return ", ".join(parts)
+
+
+class DecodeConfig(Settings):
+    """The candidates that stage 5 tries on dev."""
+
+    beam: PositiveInt = 10
+    lm_weights: list[NonNegativeFloat] = Field([0, 0.2, 0.4, 0.6, 0.8, 1.0], min_length=1)
+    length_bonuses: list[float] = Field([0, 0.75, 1.5, 2.25, 3], min_length=1)
+    attention_weights: list[Fraction] = Field([0, 0.15, 0.3, 0.5], min_length=1)
+    max_utterances: PositiveInt = 500
+
+
+class RknnConfig(Settings):
+    precision: Literal["int8", "fp16"] = "int8"
+    window_seconds: float = Field(8, ge=2, le=60)
+
+
+class ExportConfig(Settings):
+    calibration_utterances: PositiveInt = 64
+    rknn: RknnConfig = Field(default_factory=lambda: RknnConfig())

@@ -1,0 +1,147 @@
+"""Fingerprints, locks and atomic outputs: all that keeps a result from being stale or partial."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from conformer_asr.base.errors import UserError
+
+DIGEST_LENGTH = 16
+MISSING = "missing"
+
+
+def digest(value: Any) -> str:
+    """The fingerprint of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
+
+
+def content_digest(path: Path) -> str:
+    if not path.is_file():
+        return MISSING
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+
+
+def stat_digest(paths: Iterable[str]) -> str:
+    """Fingerprints files that are too many to read, such as audio, by name, size and modification time."""
+    hasher = hashlib.sha256()
+    for path in paths:
+        try:
+            status = os.stat(path)
+            state = f"{status.st_size} {status.st_mtime_ns}"
+        except OSError:
+            state = MISSING
+        hasher.update(os.fsencode(f"{path} {state}\n"))
+    return hasher.hexdigest()[:DIGEST_LENGTH]
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def partial_path(path: Path) -> Path:
+    """Where `path` is built. The name is fixed, so a rerun clears what a killed run left."""
+    return path.with_name(f".{path.name}.partial")
+
+
+def publish(source: Path, path: Path) -> None:
+    """Renames a finished file or folder into place."""
+    previous = path.with_name(f".{path.name}.previous")
+    remove(previous)
+    if source.is_dir() and not source.is_symlink() and os.path.lexists(path):
+        path.rename(previous)
+    source.replace(path)
+    remove(previous)
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yields a free name to build at, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(path)
+    remove(partial)
+    try:
+        yield partial
+        publish(partial, path)
+    finally:
+        remove(partial)
+
+
+@contextmanager
+def atomic_dir(path: Path) -> Iterator[Path]:
+    with atomic_path(path) as partial:
+        partial.mkdir()
+        yield partial
+
+
+def refuse_foreign_dir(path: Path, marker: str) -> None:
+    """Guards a folder that is about to be replaced whole: it must be empty, or an earlier output holding `marker`."""
+    if path.exists() and not (path / marker).exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"{path} exists and was not made by this step. Name a new or empty folder.")
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    write_bytes(path, "".join(f"{line}\n" for line in lines).encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_lines(path, [json.dumps(value, indent=2, ensure_ascii=False)])
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of our own records, or an empty one if it has not been written."""
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it, or delete it and rerun its stage.") from None
+    return record
+
+
+def link_latest(link: Path, target: Path) -> None:
+    """Points `link` at `target`. A real file or folder of that name is the user's, and is moved aside."""
+    if link.exists() and not link.is_symlink():
+        number = 1
+        while (backup := link.with_name(f"{link.name}.backup{number}")).exists():
+            number += 1
+        link.rename(backup)
+        print(f"Kept the earlier {link} as {backup}", file=sys.stderr)
+    with atomic_path(link) as partial:
+        partial.symlink_to(os.path.relpath(target.resolve(), link.parent.resolve()))
+
+
+def lock(descriptor: int, name: str, *, wait: bool) -> None:
+    """Locks an open file. The lock lasts while any process holds it open, so a shell can own it through us."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        if not wait:
+            raise UserError(f"Another run is using {name}. Wait for it, or choose another --tag.") from None
+        print(f"Waiting for another run that is writing {name}", file=sys.stderr)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+@contextmanager
+def locked(lock_file: Path, *, wait: bool) -> Iterator[None]:
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    with lock_file.open("a") as file:
+        lock(file.fileno(), str(lock_file.parent), wait=wait)
+        yield

@@ -1,0 +1,1 @@
+"""The conformer-asr command. Handlers import lazily, so light commands start quickly."""

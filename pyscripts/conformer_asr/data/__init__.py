@@ -1,0 +1,1 @@
+"""Kaldi tables, audio, downloads and the public corpora."""

@@ -1,0 +1,134 @@
+"""Reads the layouts of the built-in corpora, as published and as re-encoded copies."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from conformer_asr.base.errors import UserError, raise_problems
+from conformer_asr.base.textfile import read_lines
+from conformer_asr.data.tables import read_table
+
+AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".mp3", ".m4a", ".sph")
+AN4_DEV_SPEAKER_STRIDE = 10
+AISHELL_TRANSCRIPT = "transcript/aishell_transcript_v0.8.txt"
+
+
+class Recording(NamedTuple):
+    path: Path
+    speaker: str
+
+
+class Part(NamedTuple):
+    """A named part of a corpus, before its audio and its transcripts are paired by id."""
+
+    recordings: dict[str, Recording]
+    transcripts: dict[str, str]
+
+
+class Layout(NamedTuple):
+    folder: str  # what the published archive unpacks to; --corpus-dir may be it or its parent
+    read_part: Callable[[Path, str, str], Part]
+
+
+def walk_files(folder: Path) -> Iterator[str]:
+    """All files in a fixed order, but for hidden ones such as the ._ twins that macOS leaves."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (os.path.join(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def corpus_root(corpus: str, corpus_dir: Path) -> Path:
+    nested = corpus_dir / LAYOUTS[corpus].folder
+    root = nested if nested.is_dir() else corpus_dir
+    if not root.is_dir():
+        raise UserError(f"--corpus-dir {corpus_dir} is not a folder.")
+    return Path(os.path.abspath(root))
+
+
+def _recordings(folder: Path, speaker_of: Callable[[Path], str], id_of: Callable[[Path], str]) -> dict[str, Recording]:
+    if not folder.is_dir():
+        raise UserError(f"{folder} is missing. Check --corpus-dir, and the names given to --train, --dev and --test.")
+    paths = defaultdict(list)
+    for path in map(Path, walk_files(folder)):
+        if path.suffix.lower() in AUDIO_SUFFIXES:
+            paths[id_of(path)].append(path)
+    twins = [" and ".join(map(str, same)) for same in paths.values() if len(same) > 1]
+    raise_problems(f"Some utterances in {folder} have two audio files. Keep one of each:", twins)
+    return {key: Recording(path, speaker_of(path)) for key, (path,) in paths.items()}
+
+
+def _in_speaker_folders(folder: Path) -> dict[str, Recording]:
+    return _recordings(folder, lambda path: path.parent.name, lambda path: path.stem)
+
+
+def _only(part: Part, keys: Iterable[str]) -> Part:
+    kept = set(keys)
+    return Part(
+        {key: value for key, value in part.recordings.items() if key in kept},
+        {key: value for key, value in part.transcripts.items() if key in kept},
+    )
+
+
+def _read_demo(root: Path, name: str, encoding: str) -> Part:
+    return Part(_in_speaker_folders(root / name), read_table(root / name / "text", encoding))
+
+
+def _an4_id(name: str) -> str:
+    """an251-fash-b becomes fash-an251-b, since Kaldi wants the speaker first."""
+    return re.sub(r"^([^-]+)-([^-]+)", r"\2-\1", name.lower())
+
+
+def _read_an4(root: Path, name: str, encoding: str) -> Part:
+    if name not in ("train", "dev", "test"):
+        raise UserError(f"AN4 has no part '{name}'. Its parts are train, dev and test.")
+    published, folder = ("test", "an4test_clstk") if name == "test" else ("train", "an4_clstk")
+    recordings = _recordings(root / "wav" / folder, lambda path: path.parent.name, lambda path: _an4_id(path.stem))
+    path = root / "etc" / f"an4_{published}.transcription"
+    transcripts: dict[str, str] = {}
+    problems = []
+    for number, line in read_lines(path, encoding):
+        match = re.fullmatch(r"(.*)\(([^\s()]+)\)", line)
+        if not match:
+            problems.append(f"line {number} does not end in '(utterance-id)'")
+        elif _an4_id(match[2]) in transcripts:
+            problems.append(f"line {number} repeats {match[2]}")
+        else:
+            transcripts[_an4_id(match[2])] = match[1]
+    raise_problems(f"{path} is damaged:", problems)
+    part = Part(recordings, transcripts)
+    if name == "test":
+        return part
+    # AN4 has no dev set, so every tenth training speaker is held out.
+    speakers = {key: key.split("-")[0] for key in [*recordings, *transcripts]}
+    held_out = sorted(set(speakers.values()))[AN4_DEV_SPEAKER_STRIDE // 2 :: AN4_DEV_SPEAKER_STRIDE]
+    return _only(part, (key for key, speaker in speakers.items() if (speaker in held_out) == (name == "dev")))
+
+
+def _read_librispeech(root: Path, name: str, encoding: str) -> Part:
+    # As in Kaldi, a speaker is a reader in one chapter, which keeps utterances and speakers in one sort order.
+    recordings = _recordings(root / name, lambda path: path.stem.rpartition("-")[0], lambda path: path.stem)
+    transcripts: dict[str, str] = {}
+    for path in walk_files(root / name):
+        if path.endswith(".trans.txt"):
+            transcripts |= read_table(Path(path), encoding)
+    return Part(recordings, transcripts)
+
+
+def _read_aishell(root: Path, name: str, encoding: str) -> Part:
+    recordings = _in_speaker_folders(root / "wav" / name)
+    # One transcript covers all parts, so a line is only known to be lost if no part has its audio.
+    transcripts = read_table(root / AISHELL_TRANSCRIPT, encoding)
+    elsewhere = {Path(path).stem for path in walk_files(root / "wav")} - recordings.keys()
+    lost = transcripts.keys() - elsewhere if name == "train" else set()
+    return _only(Part(recordings, transcripts), [*recordings, *lost])
+
+
+LAYOUTS = {
+    "demo": Layout("corpus", _read_demo),
+    "an4": Layout("an4", _read_an4),
+    "librispeech": Layout("LibriSpeech", _read_librispeech),
+    "aishell": Layout("data_aishell", _read_aishell),
+}

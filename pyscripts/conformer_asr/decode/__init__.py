@@ -1,0 +1,1 @@
+"""Runs a trained model over a data directory, and tunes its search."""

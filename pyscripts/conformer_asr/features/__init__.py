@@ -1,0 +1,1 @@
+"""Filterbank features and CMVN, shared by training and deployment."""

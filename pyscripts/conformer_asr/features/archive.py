@@ -1,0 +1,104 @@
+"""Stage 1: computes features into Kaldi arks in parallel jobs, and reads them back."""
+
+import zlib
+from collections import defaultdict
+from pathlib import Path
+
+import kaldiio
+import numpy as np
+from kaldiio.matio import read_matrix_or_vector
+
+from conformer_asr.base.errors import UserError
+from conformer_asr.base.outputs import digest, partial_path, publish, read_json, remove, write_json
+from conformer_asr.data.datadir import job_share, read_wav_scp
+from conformer_asr.data.tables import write_table
+from conformer_asr.data.wav_scp import WavEntry
+from conformer_asr.features.fbank import Fbank
+from conformer_asr.features.store import CMVN_FILE, RECORD_FILE, FeatureStore
+
+_ORIGIN_FILE = "origin.json"
+_VARIANCE_FLOOR = 1e-4
+
+
+def begin_extraction(store: FeatureStore) -> None:
+    Fbank(store.config)  # a bad setting fails here, once, and not in every job
+    work = partial_path(store.folder)
+    remove(work)
+    # Taken before any audio is read, so a file that changes meanwhile leaves the features stale.
+    write_json(work / _ORIGIN_FILE, store.origin())
+
+
+def extract_share(store: FeatureStore, job: int, jobs: int) -> None:
+    """One job: its ark, and a record of where each matrix lies and of its share of the CMVN statistics."""
+    work = partial_path(store.folder)
+    fbank = Fbank(store.config)
+    copies = defaultdict(list)  # all speeds of a recording go to one job, which decodes it once
+    for key, entry in read_wav_scp(store.data_dir).items():
+        copies[entry.source].append((key, entry.speed))
+
+    stats = np.zeros((2, store.config.num_bins + 1))
+    matrices = {}
+    with (work / _ark_name(job)).open("wb") as ark:
+        for source in job_share(list(copies), job, jobs):
+            audio = WavEntry(source).read_source(copies[source][0][0])
+            for key, speed in copies[source]:
+                features = fbank(audio.resampled(store.config.sample_rate, speed))
+                matrices[key] = (ark.tell() + len(key.encode()) + 1, len(features), zlib.crc32(features.data))
+                # Kaldi's only empty matrix is 0 x 0.
+                kaldiio.save_ark(ark, {key: features if len(features) else features.reshape(0, 0)})
+                stats += _cmvn_stats(features)
+    write_json(work / f"share.{job}.json", {"matrices": matrices, "stats": stats.tolist()})
+
+
+def finish_extraction(store: FeatureStore, jobs: int) -> None:
+    work = partial_path(store.folder)
+    origin = read_json(work / _ORIGIN_FILE)
+    stats = np.zeros((2, store.config.num_bins + 1))
+    locations, frames, checksums = {}, {}, {}
+    for job in range(1, jobs + 1):
+        share = read_json(work / f"share.{job}.json")
+        if not share:
+            raise UserError(f"Feature job {job} left no output. Its log is in {store.data_dir / 'log'}.")
+        stats += share["stats"]
+        for key, (offset, frames[key], checksums[key]) in share["matrices"].items():
+            locations[key] = f"{origin['place']}/{_ark_name(job)}:{offset}"
+    for record in list(work.glob("*.json")):
+        record.unlink()
+
+    write_table(work / "feats.scp", locations)
+    write_table(work / "utt2num_frames", frames)
+    with (work / CMVN_FILE).open("wb") as file:
+        kaldiio.save_mat(file, stats)
+    sizes = {path.name: path.stat().st_size for path in sorted(work.iterdir())}
+    record_values = {"config": store.config.as_dict(), "origin": origin, "values": digest(checksums), "sizes": sizes}
+    write_json(work / RECORD_FILE, record_values)
+    publish(work, store.folder)
+    store.link()
+    print(f"{store.data_dir}: features of {len(locations)} utterances, {int(stats[0, -1])} frames")
+
+
+def read_matrix(ark: Path, offset: int = 0) -> np.ndarray:
+    # Opened here, because kaldiio would read a '|' in a path as a command.
+    with ark.open("rb") as file:
+        file.seek(offset)
+        return read_matrix_or_vector(file)
+
+
+def read_cmvn(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of each bin."""
+    stats = read_matrix(path)
+    mean, mean_square = stats[:, :-1] / stats[0, -1]
+    deviation = np.sqrt(np.maximum(mean_square - mean**2, _VARIANCE_FLOOR))
+    return mean.astype(np.float32), deviation.astype(np.float32)
+
+
+def _cmvn_stats(features: np.ndarray) -> np.ndarray:
+    stats = np.zeros((2, features.shape[1] + 1))
+    precise = features.astype(np.float64)
+    stats[0] = *precise.sum(axis=0), len(features)
+    stats[1, :-1] = np.einsum("ij,ij->j", precise, precise)
+    return stats
+
+
+def _ark_name(job: int) -> str:
+    return f"raw_fbank.{job}.ark"

@@ -1,0 +1,62 @@
+"""The features of a data directory, in DATA_DIR/feats/KEY, where KEY follows from the settings."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from conformer_asr.base.config import FbankConfig
+from conformer_asr.base.errors import UserError
+from conformer_asr.base.outputs import digest, link_latest, read_json
+from conformer_asr.data.datadir import read_wav_scp
+from conformer_asr.data.tables import read_table
+from conformer_asr.data.wav_scp import audio_digest
+
+CMVN_FILE = "cmvn.ark"
+RECORD_FILE = "features.json"
+_LINKED_FILES = ("feats.scp", "utt2num_frames", CMVN_FILE)
+
+
+class MatrixPlace(NamedTuple):
+    ark: Path
+    offset: int
+    frames: int
+
+
+class FeatureStore:
+    def __init__(self, data_dir: Path, config: FbankConfig) -> None:
+        self.data_dir = data_dir
+        self.config = config
+        self.folder = data_dir / "feats" / digest(config.as_dict())[:8]
+
+    def origin(self) -> dict[str, str]:
+        """All that the files depend on, beside the settings. feats.scp holds absolute paths, so the place counts."""
+        return {"audio": audio_digest(read_wav_scp(self.data_dir).items()), "place": str(self.folder.resolve())}
+
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / RECORD_FILE)
+
+    def is_complete(self) -> bool:
+        sizes = self.record().get("sizes", {})
+        files = {self.folder / name: size for name, size in sizes.items()}
+        return bool(files) and all(path.is_file() and path.stat().st_size == size for path, size in files.items())
+
+    def is_current(self) -> bool:
+        return self.is_complete() and self.record()["origin"] == self.origin()
+
+    def values_digest(self) -> str | None:
+        """Depends on the feature values alone: not on the number of jobs, or on where the audio lies."""
+        return self.record().get("values")
+
+    def link(self) -> None:
+        for name in _LINKED_FILES:
+            link_latest(self.data_dir / name, self.folder / name)
+
+    def places(self) -> dict[str, MatrixPlace]:
+        if not self.is_current():
+            raise UserError(f"{self.data_dir} has no current features. Run steps/make_fbank.sh on it (stage 1).")
+        frames = read_table(self.folder / "utt2num_frames")
+        arks: dict[str, Path] = {}
+        places = {}
+        for key, value in read_table(self.folder / "feats.scp").items():
+            ark, _, offset = value.rpartition(":")
+            places[key] = MatrixPlace(arks.setdefault(ark, Path(ark)), int(offset), int(frames[key]))
+        return places

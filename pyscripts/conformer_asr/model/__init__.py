@@ -1,0 +1,1 @@
+"""The network: modules only, with no files and no option parsing."""

@@ -1,0 +1,72 @@
+"""Multi-head attention. Positions are an argument, so that another encoding of them is one more small class."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from conformer_asr.base.config import ModelConfig
+from conformer_asr.model.layers import Dropout, position_angles
+
+Positions = Callable[[Tensor], Tensor]
+
+
+class RotaryPositions:
+    """Rotates queries and keys so that their product depends only on the distance between them."""
+
+    def __init__(self, frames: int, head_dim: int, device: torch.device) -> None:
+        angles = position_angles(frames, head_dim, device)
+        self._half = head_dim // 2
+        self._cos = torch.cat([angles.cos(), angles.cos()], dim=-1)
+        self._sin = torch.cat([-angles.sin(), angles.sin()], dim=-1)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """x is (batch, heads, frames, head_dim)."""
+        first, second = x.split(self._half, dim=-1)
+        return x * self._cos.to(x.dtype) + torch.cat([second, first], dim=-1) * self._sin.to(x.dtype)
+
+
+class Attention(nn.Module):
+    """What follows the projections, in self- and cross-attention alike."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.heads = config.heads
+        self.dim = config.dim
+        self.norm = nn.LayerNorm(config.dim)
+        self.output = nn.Linear(config.dim, config.dim)
+        self.dropout = Dropout(config.dropout)
+
+    def split_heads(self, x: Tensor) -> Tensor:
+        return x.reshape(x.shape[0], -1, self.heads, self.dim // self.heads).transpose(1, 2)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+        mask = None if bias is None else bias.to(query.dtype)
+        mixed = functional.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+        return self.dropout(self.output(mixed.transpose(1, 2).reshape(query.shape[0], -1, self.dim)))
+
+
+class SelfAttention(Attention):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.query_key_value = nn.Linear(config.dim, 3 * config.dim)
+
+    def forward(self, x: Tensor, bias: Tensor | None, positions: Positions | None = None) -> Tensor:
+        query, key, value = map(self.split_heads, self.query_key_value(self.norm(x)).split(self.dim, dim=-1))
+        if positions:
+            query, key = positions(query), positions(key)
+        return self.attend(query, key, value, bias)
+
+
+class CrossAttention(Attention):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.query = nn.Linear(config.dim, config.dim)
+        self.key_value = nn.Linear(config.dim, 2 * config.dim)
+
+    def forward(self, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
+        """Hypotheses that share one memory become one long query, so that the memory is projected once."""
+        query = self.split_heads(self.query(self.norm(x)).reshape(memory.shape[0], -1, self.dim))
+        key, value = map(self.split_heads, self.key_value(memory).split(self.dim, dim=-1))
+        return self.attend(query, key, value, bias).reshape(x.shape)

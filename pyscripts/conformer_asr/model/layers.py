@@ -1,0 +1,62 @@
+"""Parts that the encoder and the decoder share."""
+
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from conformer_asr.base.config import ModelConfig
+
+MASK_BIAS = -1e4  # exp() of it is exactly 0, and it fits in half precision
+_POOL_SIZE = 1 << 22
+
+
+@cache
+def _dropout_pool(probability: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(_POOL_SIZE, generator=torch.Generator().manual_seed(0)) >= probability
+    return (kept / (1 - probability)).to(dtype)
+
+
+class Dropout(nn.Module):
+    """On a CPU, drawing a mask costs as much as the layer before it, so masks are random slices of one pool."""
+
+    def __init__(self, probability: float) -> None:
+        super().__init__()
+        self.probability = probability
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.probability:
+            return x
+        if not x.is_cpu or x.numel() > _POOL_SIZE // 2:
+            return functional.dropout(x, self.probability)
+        start = int(torch.randint(_POOL_SIZE - x.numel(), ()))
+        return x * _dropout_pool(self.probability, x.dtype)[start : start + x.numel()].view(x.shape)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(config.dim)
+        self.expand = nn.Linear(config.dim, config.ffn_dim)
+        self.contract = nn.Linear(config.ffn_dim, config.dim)
+        self.dropout = Dropout(config.dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.dropout(self.contract(functional.silu(self.expand(self.norm(x)))))
+
+
+def valid_frames(lengths: Tensor, frames: int) -> Tensor:
+    """(batch, frames, 1): 1 at real frames and 0 at padding."""
+    return (torch.arange(frames, device=lengths.device) < lengths[:, None]).float()[:, :, None]
+
+
+def padding_bias(valid: Tensor, mask_bias: float = MASK_BIAS) -> Tensor:
+    """(batch, 1, 1, frames): what attention adds to the scores of padded keys."""
+    return ((1 - valid) * mask_bias).transpose(1, 2)[:, None]
+
+
+def position_angles(frames: int, dim: int, device: torch.device) -> Tensor:
+    """(frames, dim / 2) angles, for sinusoidal and rotary positions."""
+    rates = 10000 ** (-torch.arange(0, dim, 2, device=device) / dim)
+    return torch.arange(frames, device=device).float()[:, None] * rates

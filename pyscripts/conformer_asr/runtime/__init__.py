@@ -1,0 +1,1 @@
+"""Runs a recogniser on audio, without torch."""

@@ -1,0 +1,1 @@
+"""Alignment, error rates and reports."""

@@ -1,0 +1,1 @@
+"""Normalisation, tokens and the n-gram language model."""

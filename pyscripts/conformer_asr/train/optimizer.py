@@ -1,0 +1,96 @@
+"""Muon on the hidden weight matrices, AdamW on the rest, and the learning-rate schedule."""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+
+from conformer_asr.base.config import OptimizerConfig
+from conformer_asr.train.loss import JointLoss
+
+# Newton-Schulz: each step maps a singular value s to a s + b s^3 + c s^5, which drives it to about 1.
+_A, _B, _C = 3.4445, -4.7750, 2.0315
+_STEPS = 5
+_ADAM_UPDATE_SIZE = 0.2  # Muon's updates are scaled to this RMS, so that one learning rate serves both
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Brings the singular values of (count, rows, columns) matrices near 1.
+
+    The iteration runs on the small Gram matrix, and the wide one is multiplied only once, at the end.
+    """
+    tall = matrices.shape[1] > matrices.shape[2]
+    wide = matrices.mT if tall else matrices
+    gram = wide @ wide.mT
+    squared_norm = gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-20
+    gram /= squared_norm
+    transform = None
+    for step in range(1, _STEPS + 1):
+        factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
+        factor.diagonal(dim1=1, dim2=2).add_(_A)
+        transform = factor * squared_norm.rsqrt() if transform is None else factor @ transform
+        if step < _STEPS:
+            gram = factor @ gram @ factor
+    assert transform is not None
+    return matrices @ transform.mT if tall else transform @ matrices
+
+
+class Optimizer:
+    def __init__(self, objective: JointLoss, config: OptimizerConfig) -> None:
+        self._config = config
+        heads = {objective.network.ctc, objective.network.decoder.output, objective.pinyin_head}
+        hidden = [module.weight for module in objective.modules() if isinstance(module, nn.Linear) and module not in heads]
+        by_shape = defaultdict(list)
+        for weight in hidden:
+            by_shape[weight.shape].append(weight)
+        self._groups = list(by_shape.values())
+        self._momenta = [torch.zeros_like(torch.stack(group)) for group in self._groups]
+
+        self._parameters = list(objective.parameters())
+        hidden_ids = set(map(id, hidden))
+        rest = [parameter for parameter in self._parameters if id(parameter) not in hidden_ids]
+        adam_groups = [
+            {"params": [parameter for parameter in rest if parameter.ndim > 1], "weight_decay": config.weight_decay},
+            {"params": [parameter for parameter in rest if parameter.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._adam = torch.optim.AdamW(adam_groups, betas=(0.9, 0.98), fused=True)
+
+    def clip(self) -> float:
+        """Clips the gradients, and returns the norm that they had."""
+        return float(nn.utils.clip_grad_norm_(self._parameters, self._config.clip_norm, foreach=True))
+
+    @torch.no_grad()
+    def step(self, learning_rate: float) -> None:
+        for adam_group in self._adam.param_groups:
+            adam_group["lr"] = learning_rate
+        self._adam.step()
+        for group, momentum in zip(self._groups, self._momenta, strict=True):
+            gradients = torch.stack([weight.grad for weight in group if weight.grad is not None])
+            momentum.lerp_(gradients, 1 - self._config.momentum)
+            updates = orthogonalise(gradients.lerp_(momentum, self._config.momentum))
+            size = learning_rate * _ADAM_UPDATE_SIZE * max(momentum.shape[1:]) ** 0.5
+            for weight, update in zip(group, updates, strict=True):
+                weight.mul_(1 - learning_rate * self._config.weight_decay).sub_(update, alpha=size)
+
+    def state_tensors(self) -> dict[str, Tensor]:
+        tensors = {f"muon.{index}": momentum for index, momentum in enumerate(self._momenta)}
+        for index, state in self._adam.state_dict()["state"].items():
+            tensors |= {f"adam.{index}.{name}": tensor for name, tensor in state.items()}
+        return tensors
+
+    def load_state_tensors(self, tensors: dict[str, Tensor]) -> None:
+        adam_state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in tensors.items():
+            kind, index, *name = key.split(".")
+            if kind == "muon":
+                self._momenta[int(index)].copy_(tensor)
+            else:
+                adam_state[int(index)][name[0]] = tensor
+        self._adam.load_state_dict({**self._adam.state_dict(), "state": adam_state})
+
+
+def learning_rate_at(progress: float, config: OptimizerConfig) -> float:
+    """Linear warm-up, a plateau, then linear decay. `progress` runs from 0 to 1, so any amount of data fits."""
+    rising = progress / config.warmup_fraction if config.warmup_fraction else 1
+    falling = (1 - progress) / config.decay_fraction if config.decay_fraction else 1
+    return config.learning_rate * min(1, rising, falling)
