@@ -1,0 +1,106 @@
+#!/usr/bin/env bash
+# From recordings to a scored, quantized and packaged recogniser. With no options it runs on the demo corpus.
+# Usage: ./run.sh [options]
+# An empty option takes what the corpus or the tag remembers, or else the default.
+set -euo pipefail
+
+corpus=demo       # demo, an4, librispeech or aishell; each has its defaults in conf/corpus/
+tag=default       # names the experiment: exp/CORPUS/TAG
+stage=            # the first stage, which always runs; other stages run only if they are out of date
+stop_stage=8      # 0 data, 1 features, 2 tokens, 3 LM, 4 train, 5 decode, 6 score, 7 ONNX, 8 board package
+setup_only=false  # install everything and stop, for compute nodes with no network
+
+corpus_dir=       # a copy of the corpus; without one, it is downloaded
+train=            # comma-separated parts of the corpus to train on
+dev=              # parts to tune on
+test=             # parts to test on
+encoding=         # of the transcripts and the LM text; default utf-8
+
+seed=             # default 0
+nbpe=             # the number of BPE pieces; Chinese characters come on top
+lm_order=         # 2 to 6
+lm_text=          # comma-separated text files for the LM, beside the transcripts; or none
+epochs=           # passes over the speed-perturbed training set
+fbank_config=     # default conf/fbank.yaml
+train_config=     # one of conf/train/; the default suits the size of the corpus
+decode_config=    # default conf/decode.yaml
+export_config=    # default conf/export.yaml
+target=           # rk3562, rk3566, rk3568, rk3576 or rk3588 (the default)
+
+nj=               # parallel jobs; default one for each core, at most 8
+device=auto       # where to train: auto, cpu or cuda
+cmd=              # the job launcher, in place of those in conf/cmd.sh
+
+CDPATH='' cd -P "$(dirname "$0")" && script_path=${0##*/}
+. utils/parse_options.sh
+expect_arguments $# 0
+. utils/stages.sh
+. conf/cmd.sh
+start_run
+
+if begin_stage 0; then
+  [ -z "$url" ] || "local/$corpus/download.sh" "$url" "$corpus_dir" "$train,$dev,$test"
+  steps/prepare_corpus.sh --train "$train" --dev "$dev" --test "$test" --encoding "$encoding" \
+    "$corpus" "$corpus_dir" "$data"
+  end_stage
+fi
+
+if begin_stage 1; then
+  utils/perturb_data_dir_speed_3way.sh "$data/train" "$data/train_sp"
+  for name in train_sp $eval_sets; do
+    steps/make_fbank.sh --nj "$nj" --cmd "${cmd:-$train_cmd}" --fbank-config "$fbank_config" --force "$named" \
+      "$data/$name"
+  done
+  end_stage
+fi
+
+if begin_stage 2; then
+  steps/train_tokens.sh --nbpe "$nbpe" "$data/train" "$lang"
+  end_stage
+fi
+
+if begin_stage 3; then
+  steps/train_lm.sh --order "$lm_order" --lm-text "$lm_text" --encoding "$encoding" \
+    "$lang" "$data/train" "$data/dev" "$lm"
+  end_stage
+fi
+
+if begin_stage 4; then
+  steps/train.sh --config "$train_config" --fbank-config "$fbank_config" --epochs "$epochs" --seed "$seed" \
+    --device "$device" "$data/train_sp" "$data/dev" "$lang" "$exp"
+  end_stage
+fi
+
+if begin_stage 5; then
+  steps/tune_search.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" --config "$decode_config" \
+    "$exp" "$lm/lm.arpa" "$data/dev"
+  for name in $eval_sets; do
+    steps/decode.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" "$exp" "$data/$name" "$exp/decode_$name"
+  done
+  end_stage
+fi
+
+if begin_stage 6; then
+  score_sets ""
+  end_stage
+fi
+
+if begin_stage 7; then
+  steps/export_onnx.sh --config "$export_config" "$exp" "$data/train"
+  for precision in float int8; do
+    for name in $eval_sets; do
+      steps/decode.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" --precision "$precision" \
+        "$exp/export/onnx" "$data/$name" "$exp/decode_${name}_$precision"
+    done
+    score_sets "_$precision"
+  done
+  end_stage
+fi
+
+if begin_stage 8 && have_rknn_toolkit; then
+  steps/export_rknn.sh --config "$export_config" --target "$target" "$exp" "$data/train" "${eval_dirs[@]}"
+  score_sets "_$target"
+  end_stage
+fi
+
+finish_run

@@ -6,6 +6,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from conformer_asr.base.settings import Settings
 
+MIN_LM_ORDER, MAX_LM_ORDER = 2, 6  # what kenlm can load
+
+LmOrder = Annotated[int, Field(ge=MIN_LM_ORDER, le=MAX_LM_ORDER)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 ProperFraction = Annotated[float, Field(ge=0, lt=1)]
 
@@ -24,6 +27,7 @@ class ModelConfig(Settings):
     encoder_layers: PositiveInt = 6
     decoder_layers: PositiveInt = 2
     kernel_size: PositiveInt = 15
+    attention_decay: NonNegativeFloat = 0.0
     frontend_channels: PositiveInt = 32
     dropout: ProperFraction = 0.1
 

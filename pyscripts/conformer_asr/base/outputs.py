@@ -124,8 +124,10 @@ def link_latest(link: Path, target: Path) -> None:
             number += 1
         link.rename(backup)
         print(f"Kept the earlier {link} as {backup}", file=sys.stderr)
-    with atomic_path(link) as partial:
-        partial.symlink_to(os.path.relpath(target.resolve(), link.parent.resolve()))
+    relative = Path(os.path.relpath(target.resolve(), link.parent.resolve()))
+    if not link.is_symlink() or link.readlink() != relative:
+        with atomic_path(link) as partial:
+            partial.symlink_to(relative)
 
 
 def lock(descriptor: int, name: str, *, wait: bool) -> None:

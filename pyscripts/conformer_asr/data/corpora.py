@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError, raise_problems
+from conformer_asr.base.outputs import atomic_dir, read_json, stat_digest, write_json
 from conformer_asr.base.textfile import read_lines
+from conformer_asr.data.unpack import unpack
 from conformer_asr.data.tables import read_table
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".mp3", ".m4a", ".sph")
@@ -41,11 +43,32 @@ def walk_files(folder: Path) -> Iterator[str]:
 
 
 def corpus_root(corpus: str, corpus_dir: Path) -> Path:
+    if corpus not in LAYOUTS:
+        raise UserError(f"The layout of '{corpus}' is unknown. Choose one of: {', '.join(LAYOUTS)}.")
     nested = corpus_dir / LAYOUTS[corpus].folder
     root = nested if nested.is_dir() else corpus_dir
     if not root.is_dir():
         raise UserError(f"--corpus-dir {corpus_dir} is not a folder.")
     return Path(os.path.abspath(root))
+
+
+def unpack_aishell(root: Path, own_copy: Path) -> Path:
+    """AISHELL-1 is published as one archive per speaker. They are unpacked outside the user's folder."""
+    archives = sorted((root / "wav").glob("[!.]*.tar.gz"))
+    unpacked_speakers = {path.name for path in (root / "wav").glob("*/*")}
+    if all(archive.name.removesuffix(".tar.gz") in unpacked_speakers for archive in archives):
+        return root
+    if unpacked_speakers - {archive.name.removesuffix(".tar.gz") for archive in archives}:
+        raise UserError(f"{root / 'wav'} is partly unpacked. Unpack the rest of its .tar.gz files there.")
+    origin = {"archives": stat_digest(map(str, archives))}
+    if read_json(own_copy / "origin.json") != origin:
+        print(f"Unpacking {len(archives)} speakers into {own_copy}")
+        with atomic_dir(own_copy) as partial:
+            for archive in archives:
+                unpack(archive, partial / "wav")
+            (partial / "transcript").symlink_to(root / "transcript")
+            write_json(partial / "origin.json", origin)
+    return Path(os.path.abspath(own_copy))
 
 
 def _recordings(folder: Path, speaker_of: Callable[[Path], str], id_of: Callable[[Path], str]) -> dict[str, Recording]:

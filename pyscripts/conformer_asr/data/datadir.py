@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.data.tables import read_table, write_table
@@ -12,8 +12,6 @@ from conformer_asr.data.wav_scp import WavEntry
 TABLES = ("wav.scp", "text", "utt2spk", "spk2utt", "utt2dur")
 SYNTHETIC_MARK = "synthetic"  # an empty file; reports label the scores of a directory that has it
 SPEEDS = (0.9, 1.0, 1.1)
-
-Item = TypeVar("Item")
 
 
 class Utterance(NamedTuple):
@@ -76,14 +74,3 @@ def perturb_speed(utterances: Sequence[Utterance]) -> list[Utterance]:
             for key, speaker, text, wav, seconds in utterances
         ]
     return copies
-
-
-def job_share(items: Sequence[Item], job: int, jobs: int) -> Sequence[Item]:
-    """What job number `job`, counted from 1, does of `items`."""
-    return items[len(items) * (job - 1) // jobs : len(items) * job // jobs]
-
-
-def spread_sample(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` items, evenly spaced, so that all speakers take part."""
-    count = min(count, len(items))
-    return [items[index * len(items) // count] for index in range(count)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import write_lines
 from conformer_asr.data.audio import probe_seconds
-from conformer_asr.data.corpora import LAYOUTS, Part, corpus_root
+from conformer_asr.data.corpora import LAYOUTS, Part, corpus_root, unpack_aishell
 from conformer_asr.data.datadir import SYNTHETIC_MARK, Utterance, write_utterances
 from conformer_asr.data.wav_scp import WavEntry
 from conformer_asr.text.normalise import normalise
@@ -29,6 +29,8 @@ def set_parts(train: Sequence[str], dev: Sequence[str], test: Sequence[str]) -> 
 
 def prepare_corpus(corpus: str, corpus_dir: Path, sets: dict[str, list[str]], encoding: str, data: Path) -> None:
     root = corpus_root(corpus, corpus_dir)
+    if corpus == "aishell":
+        root = unpack_aishell(root, data / "unpacked")
     problems: list[str] = []
     prepared = {}
     owners: dict[str, str] = {}

@@ -8,13 +8,13 @@ import kaldiio
 import numpy as np
 from kaldiio.matio import read_matrix_or_vector
 
-from conformer_asr.base.errors import UserError
+from conformer_asr.base.jobs import job_share, load_shares, save_share
 from conformer_asr.base.outputs import digest, partial_path, publish, read_json, remove, write_json
-from conformer_asr.data.datadir import job_share, read_wav_scp
+from conformer_asr.data.datadir import read_wav_scp
 from conformer_asr.data.tables import write_table
 from conformer_asr.data.wav_scp import WavEntry
 from conformer_asr.features.fbank import Fbank
-from conformer_asr.features.store import CMVN_FILE, RECORD_FILE, FeatureStore
+from conformer_asr.features.store import CMVN_FILE, RECORD_FILE, FeatureStore, MatrixPlace
 
 _ORIGIN_FILE = "origin.json"
 _VARIANCE_FLOOR = 1e-4
@@ -47,7 +47,7 @@ def extract_share(store: FeatureStore, job: int, jobs: int) -> None:
                 # Kaldi's only empty matrix is 0 x 0.
                 kaldiio.save_ark(ark, {key: features if len(features) else features.reshape(0, 0)})
                 stats += _cmvn_stats(features)
-    write_json(work / f"share.{job}.json", {"matrices": matrices, "stats": stats.tolist()})
+    save_share(work, job, {"matrices": matrices, "stats": stats.tolist()})
 
 
 def finish_extraction(store: FeatureStore, jobs: int) -> None:
@@ -55,10 +55,7 @@ def finish_extraction(store: FeatureStore, jobs: int) -> None:
     origin = read_json(work / _ORIGIN_FILE)
     stats = np.zeros((2, store.config.num_bins + 1))
     locations, frames, checksums = {}, {}, {}
-    for job in range(1, jobs + 1):
-        share = read_json(work / f"share.{job}.json")
-        if not share:
-            raise UserError(f"Feature job {job} left no output. Its log is in {store.data_dir / 'log'}.")
+    for job, share in enumerate(load_shares(work, jobs), 1):
         stats += share["stats"]
         for key, (offset, frames[key], checksums[key]) in share["matrices"].items():
             locations[key] = f"{origin['place']}/{_ark_name(job)}:{offset}"
@@ -77,16 +74,15 @@ def finish_extraction(store: FeatureStore, jobs: int) -> None:
     print(f"{store.data_dir}: features of {len(locations)} utterances, {int(stats[0, -1])} frames")
 
 
-def read_matrix(ark: Path, offset: int = 0) -> np.ndarray:
-    # Opened here, because kaldiio would read a '|' in a path as a command.
-    with ark.open("rb") as file:
-        file.seek(offset)
-        return read_matrix_or_vector(file)
+def read_matrix(place: MatrixPlace) -> np.ndarray:
+    place.ark.seek(place.offset)
+    return read_matrix_or_vector(place.ark)
 
 
 def read_cmvn(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the standard deviation of each bin."""
-    stats = read_matrix(path)
+    with path.open("rb") as file:  # given a name, kaldiio would read a '|' in it as a command
+        stats = read_matrix_or_vector(file)
     mean, mean_square = stats[:, :-1] / stats[0, -1]
     deviation = np.sqrt(np.maximum(mean_square - mean**2, _VARIANCE_FLOOR))
     return mean.astype(np.float32), deviation.astype(np.float32)

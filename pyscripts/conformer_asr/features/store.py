@@ -1,7 +1,8 @@
 """The features of a data directory, in DATA_DIR/feats/KEY, where KEY follows from the settings."""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
@@ -16,7 +17,7 @@ _LINKED_FILES = ("feats.scp", "utt2num_frames", CMVN_FILE)
 
 
 class MatrixPlace(NamedTuple):
-    ark: Path
+    ark: BinaryIO
     offset: int
     frames: int
 
@@ -46,17 +47,24 @@ class FeatureStore:
         """Depends on the feature values alone: not on the number of jobs, or on where the audio lies."""
         return self.record().get("values")
 
-    def link(self) -> None:
-        for name in _LINKED_FILES:
-            link_latest(self.data_dir / name, self.folder / name)
+    def links(self) -> dict[Path, Path]:
+        """The places where Kaldi looks, and what each leads to."""
+        return {self.data_dir / name: self.folder / name for name in _LINKED_FILES}
 
-    def places(self) -> dict[str, MatrixPlace]:
+    def link(self) -> None:
+        for link, target in self.links().items():
+            link_latest(link, target)
+
+    def open_places(self, files: ExitStack) -> dict[str, MatrixPlace]:
+        """The arks stay open, so a long training run is not harmed if another run replaces them."""
         if not self.is_current():
             raise UserError(f"{self.data_dir} has no current features. Run steps/make_fbank.sh on it (stage 1).")
         frames = read_table(self.folder / "utt2num_frames")
-        arks: dict[str, Path] = {}
+        arks: dict[str, BinaryIO] = {}
         places = {}
         for key, value in read_table(self.folder / "feats.scp").items():
             ark, _, offset = value.rpartition(":")
-            places[key] = MatrixPlace(arks.setdefault(ark, Path(ark)), int(offset), int(frames[key]))
+            if ark not in arks:
+                arks[ark] = files.enter_context(Path(ark).open("rb"))  # noqa: SIM115 (the stack closes it)
+            places[key] = MatrixPlace(arks[ark], int(offset), int(frames[key]))
         return places

@@ -10,6 +10,7 @@ from conformer_asr.base.config import ModelConfig
 from conformer_asr.model.layers import Dropout, position_angles
 
 Positions = Callable[[Tensor], Tensor]
+_MAX_DISTANCE_COST = 12  # keeps the range of the scores narrow enough for int8
 
 
 class RotaryPositions:
@@ -25,6 +26,16 @@ class RotaryPositions:
         """x is (batch, heads, frames, head_dim)."""
         first, second = x.split(self._half, dim=-1)
         return x * self._cos.to(x.dtype) + torch.cat([second, first], dim=-1) * self._sin.to(x.dtype)
+
+
+def distance_bias(frames: int, heads: int, decay: float, device: torch.device) -> Tensor:
+    """(heads, frames, frames): a cost per frame of distance, halved from each head to the next.
+
+    With little data, unbiased attention learns the training sentences by heart instead of the sounds.
+    """
+    steps = torch.arange(frames, device=device).float()
+    slopes = -decay * 0.5 ** torch.arange(heads, device=device).float()
+    return (slopes[:, None, None] * (steps - steps[:, None]).abs()).clamp(min=-_MAX_DISTANCE_COST)
 
 
 class Attention(nn.Module):

@@ -13,7 +13,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from conformer_asr.base.config import ModelConfig
 from conformer_asr.base.frames import encoder_frames
-from conformer_asr.model.attention import Positions, RotaryPositions, SelfAttention
+from conformer_asr.model.attention import Positions, RotaryPositions, SelfAttention, distance_bias
 from conformer_asr.model.layers import MASK_BIAS, Dropout, FeedForward, padding_bias
 
 
@@ -104,17 +104,23 @@ class ConformerBlock(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, config: ModelConfig, num_bins: int) -> None:
         super().__init__()
-        self.head_dim = config.dim // config.heads
+        self.config = config
         self.frontend = Frontend(config, num_bins)
         self.blocks = nn.ModuleList(ConformerBlock(config) for _ in range(config.encoder_layers))
 
     def forward(self, features: Tensor, valid: Tensor, mask_bias: float = MASK_BIAS) -> tuple[Tensor, Tensor]:
         """The outputs of the last and of the middle block. `valid` marks the real encoder frames."""
         x = middle = self.frontend(features)
-        positions = RotaryPositions(x.shape[1], self.head_dim, x.device)
-        context = FrameContext(valid, padding_bias(valid, mask_bias), positions)
+        context = self._context(x.shape[1], valid, mask_bias)
         for number, block in enumerate(self.blocks, 1):
             x = block(x, context)
             if number == (len(self.blocks) + 1) // 2:
                 middle = x
         return x, middle
+
+    def _context(self, frames: int, valid: Tensor, mask_bias: float) -> FrameContext:
+        config = self.config
+        bias = padding_bias(valid, mask_bias)
+        if config.attention_decay:
+            bias = bias + distance_bias(frames, config.heads, config.attention_decay, valid.device)
+        return FrameContext(valid, bias, RotaryPositions(frames, config.dim // config.heads, valid.device))

@@ -8,9 +8,9 @@ from pathlib import Path
 import sentencepiece
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.outputs import write_bytes
+from conformer_asr.base.outputs import write_bytes, write_json
 from conformer_asr.text.normalise import is_han, is_tag, split_units
-from conformer_asr.text.vocabulary import SPECIAL_TOKENS, UNKNOWN_ID, WORD_START, Vocabulary
+from conformer_asr.text.vocabulary import SPECIAL_TOKENS, TOKENIZER_SETTINGS_FILE, UNKNOWN_ID, WORD_START, Vocabulary
 
 BPE_FILE = "bpe.model"  # absent when the text is all Chinese
 
@@ -42,6 +42,7 @@ def train_tokenizer(transcripts: Iterable[str], nbpe: int, folder: Path) -> None
     pieces = _train_bpe(words, nbpe, folder / BPE_FILE) if words else []
     vocabulary = Vocabulary([*SPECIAL_TOKENS, *pieces, *whole_units])
     vocabulary.save(folder)
+    write_json(folder / TOKENIZER_SETTINGS_FILE, {"nbpe": nbpe})
     print(f"{len(vocabulary)} tokens: {len(pieces)} BPE pieces, {len(whole_units)} Chinese characters and tags")
 
 

@@ -10,6 +10,7 @@ from conformer_asr.base.textfile import read_lines
 from conformer_asr.text.normalise import is_han, is_tag, join_units
 
 TOKENS_FILE = "tokens.txt"
+TOKENIZER_SETTINGS_FILE = "settings.json"
 BLANK, UNKNOWN, BOUNDARY = "<blank>", "<unk>", "<sos/eos>"
 SPECIAL_TOKENS = (BLANK, UNKNOWN, BOUNDARY)
 BLANK_ID, UNKNOWN_ID, BOUNDARY_ID = range(3)
@@ -36,6 +37,9 @@ class Vocabulary:
 
     def save(self, folder: Path) -> None:
         write_lines(folder / TOKENS_FILE, (f"{token} {index}" for index, token in enumerate(self.tokens)))
+
+    def starts_word(self, index: int) -> bool:
+        return self._spellings[index].startswith(" ")
 
     def decode(self, ids: Iterable[int]) -> str:
         return join_units("".join(self._spellings[index] for index in ids).split())

@@ -46,7 +46,7 @@ def plan_batches(
 
 
 def load_batch(examples: Sequence[Example], device: torch.device, augment: SpecAugment | None = None) -> Batch:
-    matrices = [read_matrix(example.place.ark, example.place.offset) for example in examples]
+    matrices = [read_matrix(example.place) for example in examples]
     features = np.zeros((len(matrices), max(map(len, matrices)), matrices[0].shape[1]), np.float32)
     for row, matrix in zip(features, matrices, strict=True):
         row[: len(matrix)] = matrix

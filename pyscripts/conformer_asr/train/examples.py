@@ -1,6 +1,7 @@
 """Pairs features with their targets, and sets aside what cannot be trained on."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -38,8 +39,10 @@ def is_mostly_chinese(transcripts: set[str]) -> bool:
     return sum(1 if is_han(unit) else -1 for text in transcripts for unit in split_units(text)) > 0
 
 
-def load_examples(store: FeatureStore, tokenizer: Tokenizer, pinyin: PinyinTargets | None = None) -> list[Example]:
-    places = store.places()
+def load_examples(
+    store: FeatureStore, files: ExitStack, tokenizer: Tokenizer, pinyin: PinyinTargets | None = None
+) -> list[Example]:
+    places = store.open_places(files)
     texts = read_table(store.data_dir / "text")
     unpaired = sorted(places.keys() ^ texts.keys())
     raise_problems(f"In {store.data_dir}, these utterances are in only one of text and wav.scp:", unpaired)

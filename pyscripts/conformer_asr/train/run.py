@@ -5,11 +5,12 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from conformer_asr.base.config import TrainConfig
@@ -41,7 +42,9 @@ def train_experiment(
     device_name: str,
 ) -> None:
     """Starts or resumes the training that `setup` describes."""
-    with locked(experiment.folder / ".train.lock", wait=False), _logging_to(experiment.folder / "train.log"):
+    with ExitStack() as files:
+        files.enter_context(locked(experiment.folder / ".train.lock", wait=False))
+        files.enter_context(_logging_to(experiment.folder / "train.log"))
         experiment.refuse_changed_setup(setup)
         if experiment.weights.exists():
             print(f"{experiment.weights} is trained already")
@@ -54,12 +57,13 @@ def train_experiment(
         pinyin = PinyinTargets(transcripts) if config.loss.pinyin_weight and is_mostly_chinese(transcripts) else None
         frames_per_second = 1000 / train.config.frame_shift_ms
         max_frames = int(config.max_utterance_seconds * frames_per_second)
-        train_examples = _usable(load_examples(train, tokenizer, pinyin), max_frames, experiment, "train")
-        dev_examples = _usable(load_examples(dev, tokenizer), max_frames, experiment, "dev")
+        train_examples = _usable(load_examples(train, files, tokenizer, pinyin), max_frames, experiment, "train")
+        dev_examples = _usable(load_examples(dev, files, tokenizer), max_frames, experiment, "dev")
         if not experiment.has_training():
             with atomic_path(experiment.lang) as partial:
                 shutil.copytree(lang, partial)
             write_bytes(experiment.folder / CMVN_FILE, (train.folder / CMVN_FILE).read_bytes())
+            write_lines(experiment.train_config, yaml.safe_dump(config.as_dict(), sort_keys=False).splitlines())
             write_json(experiment.setup, setup)
 
         torch.manual_seed(setup["seed"])

@@ -1,0 +1,207 @@
+"""The commands behind the scripts in steps/, local/ and utils/, which document their arguments."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from conformer_asr.base.errors import UserError
+
+if TYPE_CHECKING:
+    from conformer_asr.features.store import FeatureStore
+
+
+def wait_for_lock(descriptor: int, name: str) -> None:
+    """Locks a file that the calling shell holds open. macOS has no flock program."""
+    from conformer_asr.base.outputs import lock
+
+    lock(descriptor, name, wait=True)
+
+
+def download(url: str, member: str, destination: Path, *, md5: str | None = None, md5_list: str | None = None) -> None:
+    from conformer_asr.data.download import fetch_corpus
+
+    fetch_corpus(url, member, destination, md5, md5_list)
+
+
+def prepare_corpus(corpus: str, corpus_dir: Path, data: Path, *, train: str, dev: str, test: str, encoding: str) -> None:
+    from conformer_asr.data import prepare
+    from conformer_asr.recipe.options import check_name, split_list
+
+    parts = {"train": train, "dev": dev, "test": test}
+    sets = prepare.set_parts(**{role: [check_name(role, name) for name in split_list(parts[role])] for role in parts})
+    prepare.prepare_corpus(corpus, corpus_dir, sets, encoding, data)
+
+
+def perturb_speed(source: Path, destination: Path) -> None:
+    from conformer_asr.data import datadir
+
+    if destination.resolve() == source.resolve():
+        raise UserError("The perturbed copies need a directory of their own.")
+    datadir.write_utterances(destination, datadir.perturb_speed(datadir.read_utterances(source)))
+
+
+def _store(data_dir: Path, fbank_config: Path) -> "FeatureStore":
+    from conformer_asr.base.config import FbankConfig
+    from conformer_asr.features.store import FeatureStore
+
+    return FeatureStore(data_dir, FbankConfig.load(fbank_config))
+
+
+def fbank_begin(data_dir: Path, *, config: Path, force: bool) -> None:
+    """Prints "current" if there is nothing to compute."""
+    from conformer_asr.features.archive import begin_extraction
+
+    store = _store(data_dir, config)
+    if not force and store.is_current():
+        store.link()
+        print("current")
+    else:
+        begin_extraction(store)
+
+
+def fbank_job(data_dir: Path, job: int, jobs: int, *, config: Path) -> None:
+    from conformer_asr.features.archive import extract_share
+
+    extract_share(_store(data_dir, config), job, jobs)
+
+
+def fbank_finish(data_dir: Path, jobs: int, *, config: Path) -> None:
+    from conformer_asr.features.archive import finish_extraction
+
+    finish_extraction(_store(data_dir, config), jobs)
+
+
+def train_tokens(data_dir: Path, lang: Path, *, nbpe: int) -> None:
+    from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir
+    from conformer_asr.data.tables import read_table
+    from conformer_asr.text.tokenizer import train_tokenizer
+    from conformer_asr.text.vocabulary import TOKENIZER_SETTINGS_FILE
+
+    refuse_foreign_dir(lang, TOKENIZER_SETTINGS_FILE)
+    with atomic_dir(lang.resolve()) as partial:
+        train_tokenizer(read_table(data_dir / "text").values(), nbpe, partial)
+
+
+def train_lm(lang: Path, train: Path, dev: Path, folder: Path, *, order: int, lm_text: str, encoding: str) -> None:
+    from conformer_asr.base.textfile import read_lines
+    from conformer_asr.data.tables import read_table
+    from conformer_asr.recipe.options import split_list
+    from conformer_asr.text import train_lm as lm
+
+    def lines() -> Iterator[str]:
+        yield from read_table(train / "text").values()
+        for path in split_list(lm_text):
+            yield from (line for _, line in read_lines(Path(path), encoding))
+
+    lm.train_lm(lang, lines(), list(read_table(dev / "text").values()), order, folder.resolve())
+
+
+def train(
+    train_dir: Path,
+    dev_dir: Path,
+    lang: Path,
+    exp: Path,
+    *,
+    config: Path,
+    fbank_config: Path,
+    seed: int,
+    device: str,
+    epochs: int | None = None,
+) -> None:
+    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.recipe.training_setup import data_setup, load_train_config, settings_setup
+    from conformer_asr.train.run import train_experiment
+
+    settings = load_train_config(config, epochs)
+    train_store, dev_store = _store(train_dir, fbank_config), _store(dev_dir, fbank_config)
+    setup = settings_setup(settings, train_store.config, seed) | data_setup(train_store, lang)
+    train_experiment(Experiment(exp), train_store, dev_store, lang, settings, setup=setup, device_name=device)
+
+
+def tune_job(exp: Path, lm: Path, dev: Path, work: Path, job: int, jobs: int, *, config: Path) -> None:
+    from conformer_asr.base.config import DecodeConfig, SearchConfig
+    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.base.jobs import save_share
+    from conformer_asr.decode.torch_model import torch_recognizer
+    from conformer_asr.decode.tuning import tune_share
+
+    recognizer = torch_recognizer(Experiment(exp), SearchConfig(), lm)
+    save_share(work, job, tune_share(recognizer, DecodeConfig.load(config), dev, job, jobs))
+
+
+def tune_finish(exp: Path, lm: Path, work: Path, jobs: int, *, config: Path) -> None:
+    from conformer_asr.base.config import DecodeConfig
+    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.base.jobs import load_shares
+    from conformer_asr.decode.tuning import write_tuning
+
+    write_tuning(load_shares(work, jobs), DecodeConfig.load(config), Experiment(exp), lm)
+
+
+def decode_job(model: Path, data_dir: Path, work: Path, job: int, jobs: int, *, precision: str) -> None:
+    from conformer_asr.base.jobs import save_share
+    from conformer_asr.decode.decoding import decode_share, open_system
+
+    save_share(work, job, decode_share(open_system(model, precision), data_dir, job, jobs))
+
+
+def decode_finish(data_dir: Path, work: Path, jobs: int, folder: Path) -> None:
+    from conformer_asr.base.jobs import load_shares
+    from conformer_asr.decode.decoding import write_decoding
+
+    write_decoding(load_shares(work, jobs), data_dir, folder)
+
+
+def score(reference: Path, hypothesis: Path, folder: Path, *, encoding: str) -> None:
+    from conformer_asr.score.rates import score_files
+
+    score_files(reference, hypothesis, folder, encoding)
+
+
+def results(exp: Path) -> None:
+    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.score.results import write_results
+
+    experiment = Experiment(exp)
+    experiment.load_card()
+    write_results(experiment)
+
+
+def export_onnx(exp: Path, train_dir: Path, *, config: Path) -> None:
+    from conformer_asr.base.config import ExportConfig
+    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.export.onnx_bundle import export_onnx_bundle
+
+    export_onnx_bundle(Experiment(exp), train_dir, ExportConfig.load(config), exp / "export" / "onnx")
+
+
+def export_rknn(exp: Path, train_dir: Path, test_dirs: list[Path], *, config: Path, target: str, python: Path) -> None:
+    from conformer_asr.base.config import ExportConfig
+    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.export.rknn_bundle import export_rknn_bundle
+    from conformer_asr.recipe.options import TagOptions
+
+    TagOptions.parse({"target": target}, "export_rknn.sh")
+    export_rknn_bundle(Experiment(exp), train_dir, test_dirs, ExportConfig.load(config), target, python)
+
+
+COMMANDS = (
+    wait_for_lock,
+    download,
+    prepare_corpus,
+    perturb_speed,
+    fbank_begin,
+    fbank_job,
+    fbank_finish,
+    train_tokens,
+    train_lm,
+    train,
+    tune_job,
+    tune_finish,
+    decode_job,
+    decode_finish,
+    score,
+    results,
+    export_onnx,
+    export_rknn,
+)

@@ -1,0 +1,47 @@
+"""Opens a trained experiment as a Recognizer, on PyTorch."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+
+from conformer_asr.base.config import SearchConfig
+from conformer_asr.base.errors import UserError
+from conformer_asr.base.experiment import Experiment
+from conformer_asr.features.fbank import Fbank
+from conformer_asr.model.network import EncoderGraph, Network, RescoringGraph
+from conformer_asr.runtime.recognizer import Recognizer
+from conformer_asr.text.ngram import NgramLM
+from conformer_asr.text.vocabulary import Vocabulary
+
+
+def load_network(experiment: Experiment) -> Network:
+    card = experiment.load_card()
+    network = Network(card.model, card.fbank.num_bins, len(Vocabulary.load(experiment.lang)))
+    try:
+        network.load_state_dict(safetensors.torch.load_file(experiment.weights))
+    except SafetensorError as error:
+        raise UserError(f"{experiment.weights} is damaged ({error}). Delete it and rerun stage 4.") from None
+    return network.eval().requires_grad_(False)
+
+
+def torch_recognizer(experiment: Experiment, search: SearchConfig, lm: Path | None) -> Recognizer:
+    torch.set_num_threads(1)  # jobs run side by side
+    card = experiment.load_card()
+    network = load_network(experiment)
+    encoder, decoder = EncoderGraph(network), RescoringGraph(network)
+    vocabulary = Vocabulary.load(experiment.lang)
+
+    @torch.inference_mode()
+    def encode(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits, memory = encoder(torch.from_numpy(features)[None], torch.tensor([len(features)]))
+        return logits[0].numpy(), memory[0].numpy()
+
+    @torch.inference_mode()
+    def rescore(tokens: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        return decoder(torch.from_numpy(tokens), torch.from_numpy(memory)).numpy()
+
+    ngram = NgramLM(lm, vocabulary) if lm else None
+    return Recognizer(Fbank(card.fbank), encode, rescore, card.max_frames, vocabulary, ngram, search)

@@ -1,0 +1,74 @@
+"""Chooses the LM weight, the length bonus and the attention weight on dev."""
+
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import editdistance
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from conformer_asr.base.config import DecodeConfig, SearchConfig
+from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.jobs import job_share, spread_sample
+from conformer_asr.base.outputs import write_lines
+from conformer_asr.data.datadir import read_utterances
+from conformer_asr.runtime.recognizer import Recognizer
+from conformer_asr.score.align import word_units
+from conformer_asr.search.beam import Hypothesis
+from conformer_asr.search.rescore import best_hypothesis
+
+
+class Grid:
+    """The candidates. An LM weight of 0 is always among them, so an LM that hurts is switched off."""
+
+    def __init__(self, config: DecodeConfig) -> None:
+        axes = [sorted({0.0, *config.lm_weights}), sorted({*config.length_bonuses}), sorted({*config.attention_weights})]
+        self.shape = tuple(map(len, axes))
+        self.points = [
+            SearchConfig(beam=config.beam, lm_weight=lm, length_bonus=bonus, attention_weight=attention)
+            for lm, bonus, attention in product(*axes)
+        ]
+
+    def best(self, errors: np.ndarray) -> int:
+        """The point with the fewest errors. Ties are common on a small dev set: the best neighbourhood wins them."""
+        padded = np.pad(errors.reshape(self.shape), 1, mode="edge")
+        neighbourhoods = sliding_window_view(padded, (3, 3, 3)).sum(axis=(3, 4, 5))
+        return int(np.lexsort((neighbourhoods.ravel(), errors))[0])
+
+
+def tune_share(recognizer: Recognizer, config: DecodeConfig, dev: Path, job: int, jobs: int) -> dict[str, Any]:
+    """The errors at each point of the grid. The networks run once for all points."""
+    points = Grid(config).points
+    errors = np.zeros(len(points), int)
+    words = 0
+    for utterance in job_share(spread_sample(read_utterances(dev), config.max_utterances), job, jobs):
+        features = recognizer.features(utterance.wav.read_source(utterance.id), utterance.wav.speed)
+        chosen: list[list[Hypothesis]] = [[] for _ in points]
+        for piece in recognizer.pieces(features):
+            searches = {(point.lm_weight, point.length_bonus): point for point in points}
+            nbests = {weights: recognizer.nbest(piece, point) for weights, point in searches.items()}
+            attention = recognizer.attention_scores(piece, (one for nbest in nbests.values() for one in nbest))
+            for point, hypotheses in zip(points, chosen, strict=True):
+                nbest = nbests[point.lm_weight, point.length_bonus]
+                hypotheses.append(best_hypothesis(nbest, attention, point.attention_weight))
+        reference = word_units(utterance.text)
+        texts = [recognizer.text(hypotheses) for hypotheses in chosen]
+        distances = {text: editdistance.eval(reference, word_units(text)) for text in set(texts)}
+        errors += [distances[text] for text in texts]
+        words += len(reference)
+    return {"errors": errors.tolist(), "words": words}
+
+
+def write_tuning(shares: list[dict[str, Any]], config: DecodeConfig, experiment: Experiment, lm: Path) -> None:
+    grid = Grid(config)
+    errors = np.sum([share["errors"] for share in shares], axis=0)
+    rates = 100 * errors / max(1, sum(share["words"] for share in shares))
+    rows = [
+        f"{point.lm_weight:g}\t{point.length_bonus:g}\t{point.attention_weight:g}\t{count}\t{rate:.2f}"
+        for point, count, rate in zip(grid.points, errors, rates, strict=True)
+    ]
+    write_lines(experiment.folder / "tuning.tsv", ["lm_weight\tlength_bonus\tattention_weight\terrors\twer", *rows])
+    best = grid.best(errors)
+    experiment.save_search(grid.points[best], lm)
+    print(f"Tuned on dev: {grid.points[best].describe()}")

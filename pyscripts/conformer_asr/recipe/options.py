@@ -1,0 +1,107 @@
+"""The options of run.sh: what was given, what a corpus and a tag remember, and each corpus's defaults."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+
+from conformer_asr.base.config import LmOrder
+from conformer_asr.base.errors import UserError
+from conformer_asr.base.settings import Settings
+
+LAST_STAGE = 8
+NPU_TARGETS = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588")
+CORPUS_CONFIGS = Path("conf/corpus")
+_NAME = re.compile(r"\w[\w.+-]*")
+
+
+def check_name(option: str, name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise UserError(f"--{option} '{name}' names a folder, so use only letters, digits and . _ + -")
+    return name
+
+
+def split_list(value: str) -> list[str]:
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+class RunOptions(Settings):
+    """These hold for one run."""
+
+    corpus: str
+    tag: str
+    stage: int | None = Field(None, ge=0, le=LAST_STAGE)
+    stop_stage: int = Field(LAST_STAGE, ge=0)
+    nj: PositiveInt | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class SourceOptions(Settings):
+    """A corpus remembers these."""
+
+    corpus_dir: str | None = None
+    train: str | None = None
+    dev: str | None = None
+    test: str | None = None
+    encoding: str = "utf-8"
+
+    @field_validator("corpus_dir")
+    @classmethod
+    def _absolute(cls, folder: str | None) -> str | None:
+        return folder and os.path.realpath(folder)
+
+
+class TagOptions(Settings):
+    """A tag remembers these. None leaves the choice to the corpus's defaults."""
+
+    seed: NonNegativeInt = 0
+    nbpe: PositiveInt | None = None
+    lm_order: LmOrder | None = None
+    lm_text: str = ""
+    epochs: PositiveInt | None = None
+    fbank_config: Path = Path("conf/fbank.yaml")
+    train_config: Path | None = None
+    decode_config: Path = Path("conf/decode.yaml")
+    export_config: Path = Path("conf/export.yaml")
+    target: str = "rk3588"
+
+    @field_validator("target")
+    @classmethod
+    def _has_npu(cls, target: str) -> str:
+        if target == "rk3308":
+            raise ValueError("the RK3308 has no NPU that RKNN supports; run stage 7's int8 ONNX bundle on its CPU")
+        if target not in NPU_TARGETS:
+            raise ValueError(f"choose one of {', '.join(NPU_TARGETS)}")
+        return target
+
+
+class SizeDefaults(Settings):
+    up_to_hours: float | None = None
+    train_config: Path
+    epochs: PositiveInt | None = None
+    nbpe: PositiveInt
+    lm_order: LmOrder
+
+
+class CorpusConfig(Settings):
+    """conf/corpus/NAME.yaml"""
+
+    folder: str
+    url: str | None = None
+    train: str = "train"
+    dev: str = "dev"
+    test: str = "test"
+    find_parts: bool = False
+    sizes: list[SizeDefaults] = Field(min_length=1)
+
+    def defaults_for(self, hours: float) -> SizeDefaults:
+        return next((size for size in self.sizes if size.up_to_hours and hours <= size.up_to_hours), self.sizes[-1])
+
+
+def load_corpus_config(corpus: str) -> CorpusConfig:
+    known = sorted(path.stem for path in CORPUS_CONFIGS.glob("*.yaml"))
+    if corpus not in known:
+        raise UserError(f"--corpus {corpus} is unknown. Choose one of: {', '.join(known)}.")
+    return CorpusConfig.load(CORPUS_CONFIGS / f"{corpus}.yaml")

@@ -1,0 +1,173 @@
+"""What each stage of run.sh depends on, and what it leaves."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from conformer_asr.base.outputs import content_digest, read_json, stat_digest
+from conformer_asr.data.corpora import corpus_root, walk_files
+from conformer_asr.data.datadir import TABLES, read_wav_scp
+from conformer_asr.data.wav_scp import audio_digest
+from conformer_asr.recipe.plan import Plan
+from conformer_asr.recipe.training_setup import data_setup, settings_setup
+from conformer_asr.runtime.manifest import MANIFEST_FILE
+from conformer_asr.score.rates import SCORE_FILE
+from conformer_asr.score.results import DECODE_FILE
+from conformer_asr.text.ngram import LM_FILE
+from conformer_asr.text.vocabulary import TOKENS_FILE
+
+TRAINING_STAGE = 4
+
+
+class Stage(NamedTuple):
+    """`inputs` and `outputs` give fingerprints by name. The stage is current while both equal those in `stamp`."""
+
+    title: str
+    stamp: Path
+    inputs: Callable[[], dict[str, Any]]
+    outputs: Callable[[], dict[str, Any]]
+    latest: Mapping[Path, Path] = {}  # links to point at its outputs
+
+
+def describe_stage(plan: Plan, number: int) -> Stage:
+    return (_prepare, _features, _tokens, _lm, _train, _decode, _score, _onnx, _rknn)[number](plan)
+
+
+def _files(*paths: Path) -> dict[str, Any]:
+    return {str(path): content_digest(path) for path in paths}
+
+
+def _audio(plan: Plan, *names: str) -> dict[str, Any]:
+    return {f"the audio of {plan.data / name}": audio_digest(read_wav_scp(plan.data / name).items()) for name in names}
+
+
+def _references(plan: Plan) -> dict[str, Any]:
+    return _files(*(plan.data / name / table for name in plan.eval_sets for table in ("text", "utt2spk")))
+
+
+def _decodings(plan: Plan, suffixes: list[str], files: list[str]) -> dict[str, Any]:
+    folders = [plan.experiment.folder / f"decode_{name}{suffix}" for name in plan.eval_sets for suffix in suffixes]
+    return _files(*(folder / name for folder in folders for name in files))
+
+
+def _exported(plan: Plan, target: str, suffixes: list[str]) -> dict[str, Any]:
+    manifest = plan.experiment.folder / "export" / target / MANIFEST_FILE
+    bundle = _files(manifest, *map(manifest.with_name, read_json(manifest).get("checksums", {})))
+    return bundle | _decodings(plan, suffixes, ["text", DECODE_FILE, "wer", "cer", SCORE_FILE])
+
+
+def _prepare(plan: Plan) -> Stage:
+    def inputs() -> dict[str, Any]:
+        source = {"--corpus-dir": plan.source.corpus_dir, "--encoding": plan.source.encoding}
+        place = {"the recipe's folder": str(Path.cwd())}  # wav.scp holds absolute paths
+        parts = {f"--{role}": names for role, names in plan.parts.items()}
+        if plan.downloads:
+            return source | place | parts
+        root = corpus_root(plan.run.corpus, plan.corpus_dir)
+        folders = [root / name for names in plan.parts.values() for name in names]
+        watched = folders if all(folder.is_dir() for folder in folders) else [root]
+        files = stat_digest(path for folder in watched for path in walk_files(folder))
+        return source | place | parts | {f"the files in {root}": files}
+
+    def outputs() -> dict[str, Any]:
+        # Only that they exist: tables that a user has edited stay, and the later stages follow them.
+        tables = [plan.data / name / table for name in plan.sets for table in TABLES]
+        return {str(path): path.exists() for path in [plan.corpus_dir, *tables]}
+
+    return Stage("data", plan.data / ".stages" / "0.json", inputs, outputs)
+
+
+def _features(plan: Plan) -> Stage:
+    stores = [plan.store(name) for name in ["train_sp", *plan.eval_sets]]
+
+    def outputs() -> dict[str, Any]:
+        features = {str(store.folder): store.is_complete() and store.record() for store in stores}
+        return features | _files(*(plan.data / "train_sp" / table for table in TABLES))
+
+    return Stage(
+        "speed perturbation and features",
+        plan.data / ".stages" / f"1-{stores[0].folder.name}.json",
+        lambda: _audio(plan, *plan.sets) | _files(*(plan.data / "train" / table for table in TABLES)),
+        outputs,
+        {link: target for store in stores for link, target in store.links().items()}
+        | {plan.data / "cmvn.ark": stores[0].folder / "cmvn.ark"},
+    )
+
+
+def _tokens(plan: Plan) -> Stage:
+    return Stage(
+        "tokens",
+        plan.data / ".stages" / f"2-{plan.lang.name}.json",
+        lambda: _files(plan.data / "train" / "text"),
+        lambda: _files(*sorted(plan.lang.glob("*"))),
+        {plan.data / "lang": plan.lang},
+    )
+
+
+def _lm(plan: Plan) -> Stage:
+    def inputs() -> dict[str, Any]:
+        texts = {str(path.absolute()): content_digest(path) for path in plan.lm_texts}
+        tables = _files(plan.lang / TOKENS_FILE, plan.data / "train" / "text", plan.data / "dev" / "text")
+        return tables | texts | {"--encoding": plan.source.encoding}
+
+    stamp = plan.data / ".stages" / f"3-{plan.lm.name}.json"
+    return Stage("language model", stamp, inputs, lambda: _files(plan.lm / LM_FILE), {plan.data / "lm": plan.lm})
+
+
+def _train(plan: Plan) -> Stage:
+    experiment = plan.experiment
+
+    def inputs() -> dict[str, Any]:
+        settings = settings_setup(plan.train_config, plan.fbank, plan.options.seed)
+        return settings | data_setup(plan.store("train_sp"), plan.lang)
+
+    return Stage("training", _stamp(plan, "4"), inputs, lambda: _files(experiment.weights, experiment.card))
+
+
+def _decode(plan: Plan) -> Stage:
+    def inputs() -> dict[str, Any]:
+        files = _files(plan.experiment.weights, plan.lm / LM_FILE, plan.data / "dev" / "text")
+        return files | _audio(plan, *plan.eval_sets) | {"--decode-config": plan.decode_config.as_dict()}
+
+    def outputs() -> dict[str, Any]:
+        return _files(plan.experiment.search) | _decodings(plan, [""], ["text", DECODE_FILE])
+
+    return Stage("tuning and decoding", _stamp(plan, "5"), inputs, outputs)
+
+
+def _score(plan: Plan) -> Stage:
+    return Stage(
+        "scoring",
+        _stamp(plan, "6"),
+        lambda: _references(plan) | _decodings(plan, [""], ["text"]),
+        lambda: _decodings(plan, [""], ["wer", "cer", SCORE_FILE]),
+    )
+
+
+def _export_inputs(plan: Plan) -> dict[str, Any]:
+    files = _files(plan.experiment.weights, plan.experiment.search)
+    calibration = {"calibration_utterances": plan.export_config.calibration_utterances}
+    return files | _audio(plan, *plan.sets) | _references(plan) | calibration
+
+
+def _onnx(plan: Plan) -> Stage:
+    return Stage(
+        "ONNX export",
+        _stamp(plan, "7"),
+        lambda: _export_inputs(plan),
+        lambda: _exported(plan, "onnx", ["_float", "_int8"]),
+    )
+
+
+def _rknn(plan: Plan) -> Stage:
+    target, export = plan.options.target, plan.experiment.folder / "export"
+    return Stage(
+        f"{target} package",
+        _stamp(plan, f"8-{target}"),
+        lambda: _export_inputs(plan) | _files(export / "onnx" / MANIFEST_FILE) | plan.export_config.as_dict(),
+        lambda: _exported(plan, target, [f"_{target}"]) | _files(export / f"{target}.tar.gz"),
+    )
+
+
+def _stamp(plan: Plan, name: str) -> Path:
+    return plan.experiment.folder / ".stages" / f"{name}.json"

@@ -1,0 +1,45 @@
+"""What run.sh prints last: the scores, where the files are, and what to try next."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from conformer_asr.data.datadir import read_wav_scp
+from conformer_asr.recipe.options import LAST_STAGE
+from conformer_asr.recipe.plan import Plan
+from conformer_asr.recipe.reruns import stage_is_current
+from conformer_asr.score.results import write_results
+
+SCORING_STAGE, ONNX_STAGE = 6, 7
+
+
+def summary(plan: Plan) -> list[str]:
+    experiment, last = plan.experiment, plan.run.stop_stage
+    export = experiment.folder / "export"
+    lines = []
+    places = {"Data": plan.data}
+    if experiment.weights.exists():
+        places["Model"] = experiment.weights
+    if last >= SCORING_STAGE or experiment.results.exists():  # an earlier report may be outdated now
+        results = write_results(experiment)
+    if last >= SCORING_STAGE:
+        lines += [*results.table, *results.remarks, ""]
+        places["Results"] = experiment.results
+    if last >= ONNX_STAGE:
+        places["ONNX bundle"] = export / "onnx"
+    if stage_is_current(plan, LAST_STAGE):
+        places["Board package"] = export / f"{plan.options.target}.tar.gz"
+    lines += [f"{name + ':':15}{path}" for name, path in places.items()]
+
+    if last >= ONNX_STAGE:
+        sample = next(iter(read_wav_scp(plan.data / plan.eval_sets[-1]).values())).source
+        program = shutil.which("conformer-asr") or "conformer-asr"
+        command = [_short(program), "transcribe", str(export / "onnx"), _short(sample)]
+    else:
+        command = ["./run.sh", "--corpus", plan.run.corpus, "--tag", plan.run.tag, "--stage", str(last + 1)]
+    return ["", *lines, "", f"Next: {shlex.join(command)}"]
+
+
+def _short(path: str) -> str:
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Turns a copy of a built-in corpus into validated data directories: OUT_DIR/{train,dev,test}.
+# Usage: steps/prepare_corpus.sh [options] demo|an4|librispeech|aishell CORPUS_DIR OUT_DIR
+set -euo pipefail
+
+train=train     # comma-separated parts to train on
+dev=dev         # parts to tune on
+test=test       # parts to test on; several keep their own names
+encoding=utf-8  # of the transcripts
+
+. "$(dirname "$0")/../utils/step.sh"
+expect_arguments $# 3
+conformer-asr prepare-corpus --train="$train" --dev="$dev" --test="$test" --encoding="$encoding" -- "$@"

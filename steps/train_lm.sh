@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Estimates a modified Kneser-Ney LM over tokens, LM_DIR/lm.arpa, and measures its perplexity on dev.
+# Usage: steps/train_lm.sh [options] LANG_DIR TRAIN_DIR DEV_DIR LM_DIR
+set -euo pipefail
+
+order=3         # 2 to 6
+lm_text=        # comma-separated text files, a sentence on each line, used beside the transcripts
+encoding=utf-8  # of those files
+
+. "$(dirname "$0")/../utils/step.sh"
+expect_arguments $# 4
+conformer-asr train-lm --order="$order" --lm-text="$lm_text" --encoding="$encoding" -- "$@"

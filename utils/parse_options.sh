@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Source this after a script's defaults. Each `name=default` line above that point becomes an option, `--name value`,
+# and the script's opening comment becomes its --help. Values are only ever assigned, never evaluated.
+
+die() {
+  echo "Error: $*" >&2
+  exit 1
+}
+
+declarations() {
+  sed -nE '/parse_options\.sh|step\.sh/q; /^[a-z_]+=/p' "$script_path"
+}
+
+usage() {
+  sed -nE '1d; /^#/!q; s/^# ?//p' "$script_path"
+  declarations | awk '
+    NR == 1 { print "\nOptions:" }
+    {
+      name = value = help = $0
+      sub(/=.*/, "", name); gsub(/_/, "-", name)
+      sub(/^[^=]*=/, "", value); sub(/ *#.*/, "", value)
+      sub(/^[^#]*#? ?/, "", help)
+      printf "  --%-14s %s%s\n", name, help, value == "" ? "" : " [" value "]"
+    }'
+}
+
+# expect_arguments COUNT LEAST [MOST]
+expect_arguments() {
+  if [ "$1" -lt "$2" ] || [ "$1" -gt "${3:-$2}" ]; then
+    usage >&2
+    die "Wrong number of arguments: $1. Options come first, as --name value."
+  fi
+}
+
+script_path=${script_path:-$0}  # a script that changes directory sets it
+option_names=" $(declarations | sed 's/=.*//' | tr '\n' ' ')"
+while [ $# -gt 0 ]; do
+  case $1 in
+    -h | --help) usage; exit ;;
+    --) shift; break ;;
+    --*=*) die "Write '${1%%=*} ${1#*=}', with a space in place of '='." ;;
+    --*) ;;
+    *) break ;;
+  esac
+  option_name=${1#--}
+  option_name=${option_name//-/_}
+  [[ $option_name =~ ^[a-z_]+$ && $option_names == *" $option_name "* ]] || die "Unknown option $1. See $0 --help."
+  [[ $# -gt 1 && $2 != --* ]] || die "$1 needs a value."
+  case ${!option_name}:$2 in
+    true:true | true:false | false:true | false:false) ;;
+    true:* | false:*) die "$1 takes true or false, not '$2'." ;;
+  esac
+  case $option_name in
+    nj) [[ $2 =~ ^[1-9][0-9]*$ ]] || die "$1 takes a positive whole number, not '$2'." ;;
+    stage | stop_stage) [[ $2 =~ ^[0-9]+$ ]] || die "$1 takes a stage's number, not '$2'." ;;
+  esac
+  printf -v "$option_name" %s "$2"
+  shift 2
+done

@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# run.sh's bookkeeping. conformer-asr resolves the options and decides which stages run; this holds the locks.
+
+# Set by conformer-asr, as are the options that were left empty.
+export -n url='' data='' exp='' lang='' lm='' eval_sets=''
+
+given_options=()
+for option_name in $option_names; do
+  given_options+=("$option_name=${!option_name}")
+done
+
+recipe() {
+  conformer-asr "recipe-$1" "${@:2}" "${given_options[@]}"
+}
+
+# Assigns each name=value line of $1.
+assign() {
+  local line
+  while IFS= read -r line; do
+    printf -v "${line%%=*}" %s "${line#*=}"
+  done <<<"$1"
+}
+
+start_run() {
+  local settings name
+  . ./path.sh
+  if $setup_only; then
+    utils/setup_rknn.sh >/dev/null || echo "Stage 8 will be left out on this machine."
+    echo "Set-up is done."
+    exit
+  fi
+  settings=$(recipe check)
+  assign "$settings"
+  eval_dirs=()
+  for name in $eval_sets; do
+    eval_dirs+=("$data/$name")
+  done
+  mkdir -p "$data" "$exp"
+  exec 8>>"$data/.lock" 9>>"$exp/.lock"
+  recipe start
+  exec 8>&-
+}
+
+# Succeeds if stage $1 is to run. $named then says whether --stage asked for it.
+begin_stage() {
+  local settings
+  [ "$1" -ge "${stage:-0}" ] && [ "$1" -le "$stop_stage" ] || return 1
+  exec 8>>"$data/.lock"
+  settings=$(recipe begin "$1") || exit  # inside an `if`, set -e is off
+  if [ -z "$settings" ]; then
+    exec 8>&-
+    return 1
+  fi
+  assign "$settings"
+  running_stage=$1
+  named=false
+  [ "$1" != "$stage" ] || named=true
+}
+
+end_stage() {
+  recipe end "$running_stage"
+  exec 8>&-
+}
+
+# Scores decode_SET$1 for dev and each test set.
+score_sets() {
+  local name
+  for name in $eval_sets; do
+    steps/score.sh "$data/$name/text" "$exp/decode_$name$1/text" "$exp/decode_$name$1"
+  done
+  steps/write_results.sh "$exp"
+}
+
+have_rknn_toolkit() {
+  utils/setup_rknn.sh >/dev/null && return
+  echo "Stage 8 was left out: no $target package was built. The ONNX bundle is complete, in $exp/export/onnx." >&2
+  return 1
+}
+
+finish_run() {
+  recipe summary
+}
