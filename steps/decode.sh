@@ -7,6 +7,7 @@ nj=2            # parallel jobs
 cmd=launch.sh   # the job launcher
 precision=int8  # for a bundle: int8 or float
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 3
 model=$1 data=$2 out=$3

@@ -5,6 +5,7 @@ set -euo pipefail
 
 config=  # default conf/export.yaml
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 2
 conformer-asr export-onnx --config="${config:-$recipe_root/conf/export.yaml}" -- "$@"

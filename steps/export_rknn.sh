@@ -7,6 +7,7 @@ set -euo pipefail
 config=        # default conf/export.yaml
 target=rk3588  # rk3562, rk3566, rk3568, rk3576 or rk3588
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 3 $#
 python=$("$recipe_root/utils/setup_rknn.sh")

@@ -8,6 +8,7 @@ cmd=launch.sh  # the job launcher
 fbank_config=  # default conf/fbank.yaml
 force=false    # compute them even if the audio and the settings are unchanged
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 1
 data=$1

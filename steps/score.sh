@@ -5,6 +5,7 @@ set -euo pipefail
 
 encoding=utf-8  # of both files
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 3
 conformer-asr score --encoding="$encoding" -- "$@"

@@ -9,6 +9,7 @@ epochs=        # in place of the config's
 seed=0         # of the initial weights, the batches and the augmentation
 device=auto    # auto, cpu or cuda
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 4
 exec conformer-asr train --config="${config:-$recipe_root/conf/train/small.yaml}" \

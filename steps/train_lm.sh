@@ -7,6 +7,7 @@ order=3         # 2 to 6
 lm_text=        # comma-separated text files, a sentence on each line, used beside the transcripts
 encoding=utf-8  # of those files
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 4
 conformer-asr train-lm --order="$order" --lm-text="$lm_text" --encoding="$encoding" -- "$@"

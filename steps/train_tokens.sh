@@ -5,6 +5,7 @@ set -euo pipefail
 
 nbpe=500  # the number of BPE pieces; adjusted if the text cannot give that many
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 2
 conformer-asr train-tokens --nbpe="$nbpe" -- "$@"

@@ -7,6 +7,7 @@ nj=2           # parallel jobs
 cmd=launch.sh  # the job launcher
 config=        # default conf/decode.yaml
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 3
 exp=$1 lm=$2 dev=$3

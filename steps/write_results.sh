@@ -3,6 +3,7 @@
 # Usage: steps/write_results.sh EXP_DIR
 set -euo pipefail
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 1
 conformer-asr results -- "$@"

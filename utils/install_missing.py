@@ -49,7 +49,7 @@ def is_satisfied(text: str) -> bool:
 
 def checkout_is_installed() -> bool:
     package = installed(PROJECT)
-    origin = json.loads(package and package.read_text("direct_url.json") or "{}")
+    origin = json.loads((package and package.read_text("direct_url.json")) or "{}")
     return origin.get("url") == ROOT.as_uri() and bool(origin.get("dir_info", {}).get("editable"))
 
 

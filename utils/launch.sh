@@ -4,6 +4,7 @@
 set -euo pipefail
 
 [ "${1:-}" = --help ] || set -- -- "$@"  # the options are the launcher's own
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/step.sh"
 expect_arguments $# 2 $#
 exec conformer-asr launch -- "$@"

@@ -18,7 +18,7 @@ usage() {
     {
       name = value = help = $0
       sub(/=.*/, "", name); gsub(/_/, "-", name)
-      sub(/^[^=]*=/, "", value); sub(/ *#.*/, "", value)
+      sub(/^[^=]*=/, "", value); sub(/ *#.*/, "", value); gsub(/\047/, "", value)
       sub(/^[^#]*#? ?/, "", help)
       printf "  --%-14s %s%s\n", name, help, value == "" ? "" : " [" value "]"
     }'

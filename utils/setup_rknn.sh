@@ -5,6 +5,7 @@
 # Usage: utils/setup_rknn.sh
 set -euo pipefail
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/step.sh"
 expect_arguments $# 0
 

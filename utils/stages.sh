@@ -1,8 +1,8 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2154  # its variables are run.sh's
 # run.sh's bookkeeping. conformer-asr resolves the options and decides which stages run; this holds the locks.
 
 # Set by conformer-asr, as are the options that were left empty.
-export -n url='' data='' exp='' lang='' lm='' eval_sets=''
+url='' data='' exp='' lang='' lm='' eval_sets=''
 
 given_options=()
 for option_name in $option_names; do
@@ -31,6 +31,7 @@ start_run() {
   fi
   settings=$(recipe check)
   assign "$settings"
+  echo "Corpus $corpus, experiment $tag: $exp" >&2
   eval_dirs=()
   for name in $eval_sets; do
     eval_dirs+=("$data/$name")

@@ -3,6 +3,7 @@
 # Usage: local/an4/download.sh URL CORPUS_DIR [PARTS]
 set -euo pipefail
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../../utils/step.sh"
 expect_arguments $# 2 3
 conformer-asr download "$1" 'an4*' "$2"

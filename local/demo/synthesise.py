@@ -45,7 +45,9 @@ def draw_sentences(rng: random.Random) -> dict[str, list[str]]:
     for slots in COMMANDS:
         sentences = [" ".join(filter(None, words)) for words in itertools.product(*slots)]
         rng.shuffle(sentences)
-        dev_end, test_end = (count // len(COMMANDS) for count in (UTTERANCES["dev"], UTTERANCES["dev"] + UTTERANCES["test"]))
+        dev_end, test_end = (
+            count // len(COMMANDS) for count in (UTTERANCES["dev"], UTTERANCES["dev"] + UTTERANCES["test"])
+        )
         pools["dev"].append(sentences[:dev_end])
         pools["test"].append(sentences[dev_end:test_end])
         pools["train"].append(sentences[test_end:])

@@ -3,6 +3,7 @@
 # Usage: local/librispeech/download.sh URL CORPUS_DIR PARTS
 set -euo pipefail
 
+# shellcheck source=utils/step.sh
 . "$(dirname "$0")/../../utils/step.sh"
 expect_arguments $# 3
 IFS=, read -r -a parts <<<"$3"

@@ -1,4 +1,4 @@
-"""The settings of conf/fbank.yaml, conf/train/, conf/decode.yaml and conf/export.yaml. docs/settings.md explains them."""
+"""The settings of the YAML files in conf/. docs/settings.md explains them."""
 
 from typing import Annotated, Literal, Self
 
@@ -14,10 +14,10 @@ ProperFraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class FbankConfig(Settings):
-    sample_rate: int = Field(16000, ge=8000, le=48000)
-    num_bins: int = Field(80, ge=7)
-    frame_length_ms: int = Field(25, ge=10, le=100)
-    frame_shift_ms: int = Field(10, ge=1, le=100)
+    sample_rate: int = Field(default=16000, ge=8000, le=48000)
+    num_bins: int = Field(default=80, ge=7)
+    frame_length_ms: int = Field(default=25, ge=10, le=100)
+    frame_shift_ms: int = Field(default=10, ge=1, le=100)
 
 
 class ModelConfig(Settings):
@@ -41,7 +41,7 @@ class ModelConfig(Settings):
 
 
 class LossConfig(Settings):
-    ctc_weight: float = Field(0.7, gt=0, lt=1)
+    ctc_weight: float = Field(default=0.7, gt=0, lt=1)
     label_smoothing: ProperFraction = 0.1
     intermediate_weight: ProperFraction = 0.3
     pinyin_weight: ProperFraction = 0.5
@@ -61,6 +61,9 @@ class SpecAugmentConfig(Settings):
     frequency_width: NonNegativeInt = 20
     time_masks_per_second: NonNegativeFloat = 1.0
     time_width: NonNegativeInt = 20
+    time_warp: ProperFraction = 0.0
+    frequency_warp: NonNegativeFloat = 0.0
+    equaliser: NonNegativeFloat = 0.0
 
 
 class TrainConfig(Settings):
@@ -95,15 +98,15 @@ class DecodeConfig(Settings):
     """The candidates that stage 5 tries on dev."""
 
     beam: PositiveInt = 10
-    lm_weights: list[NonNegativeFloat] = Field([0, 0.2, 0.4, 0.6, 0.8, 1.0], min_length=1)
-    length_bonuses: list[float] = Field([0, 0.75, 1.5, 2.25, 3], min_length=1)
-    attention_weights: list[Fraction] = Field([0, 0.15, 0.3, 0.5], min_length=1)
+    lm_weights: list[NonNegativeFloat] = Field(default=[0, 0.2, 0.4, 0.6, 0.8, 1.0], min_length=1)
+    length_bonuses: list[float] = Field(default=[0, 1, 2, 3, 4], min_length=1)
+    attention_weights: list[Fraction] = Field(default=[0, 0.15, 0.3, 0.5], min_length=1)
     max_utterances: PositiveInt = 500
 
 
 class RknnConfig(Settings):
     precision: Literal["int8", "fp16"] = "int8"
-    window_seconds: float = Field(8, ge=2, le=60)
+    window_seconds: float = Field(default=8, ge=2, le=60)
 
 
 class ExportConfig(Settings):

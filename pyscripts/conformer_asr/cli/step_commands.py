@@ -23,7 +23,9 @@ def download(url: str, member: str, destination: Path, *, md5: str | None = None
     fetch_corpus(url, member, destination, md5, md5_list)
 
 
-def prepare_corpus(corpus: str, corpus_dir: Path, data: Path, *, train: str, dev: str, test: str, encoding: str) -> None:
+def prepare_corpus(
+    corpus: str, corpus_dir: Path, data: Path, *, train: str, dev: str, test: str, encoding: str
+) -> None:
     from conformer_asr.data import prepare
     from conformer_asr.recipe.options import check_name, split_list
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import atomic_dir, read_json, stat_digest, write_json
 from conformer_asr.base.textfile import read_lines
-from conformer_asr.data.unpack import unpack
 from conformer_asr.data.tables import read_table
+from conformer_asr.data.unpack import unpack
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".mp3", ".m4a", ".sph")
 AN4_DEV_SPEAKER_STRIDE = 10

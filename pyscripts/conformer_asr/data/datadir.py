@@ -40,7 +40,9 @@ def read_utterances(data_dir: Path) -> list[Utterance]:
         problems += [f"{key} is in {name} but not in wav.scp" for key in table if key not in wavs]
     raise_problems(f"The tables of {data_dir} disagree. Give each utterance a line in all of them:", problems)
     durations = read_durations(data_dir)
-    return [Utterance(key, tables["utt2spk"][key], tables["text"][key], wav, durations[key]) for key, wav in wavs.items()]
+    return [
+        Utterance(key, tables["utt2spk"][key], tables["text"][key], wav, durations[key]) for key, wav in wavs.items()
+    ]
 
 
 def read_durations(data_dir: Path) -> dict[str, float]:

@@ -23,7 +23,11 @@ class Grid:
     """The candidates. An LM weight of 0 is always among them, so an LM that hurts is switched off."""
 
     def __init__(self, config: DecodeConfig) -> None:
-        axes = [sorted({0.0, *config.lm_weights}), sorted({*config.length_bonuses}), sorted({*config.attention_weights})]
+        axes = [
+            sorted({0.0, *config.lm_weights}),
+            sorted({*config.length_bonuses}),
+            sorted({*config.attention_weights}),
+        ]
         self.shape = tuple(map(len, axes))
         self.points = [
             SearchConfig(beam=config.beam, lm_weight=lm, length_bonus=bonus, attention_weight=attention)

@@ -31,7 +31,9 @@ def export_rknn_bundle(
         raise UserError(f"{source.folder} is older than the model or its search. Rerun stage 7.")
     fbank, precision = source.manifest.features, config.rknn.precision
     window = min(source.manifest.max_frames, int(config.rknn.window_seconds * 1000 / fbank.frame_shift_ms))
-    samples = calibration_features(train_dir, fbank, config.calibration_utterances, window) if precision == "int8" else []
+    samples = (
+        calibration_features(train_dir, fbank, config.calibration_utterances, window) if precision == "int8" else []
+    )
     network = load_network(experiment)
     network.fold_batch_norm()
 

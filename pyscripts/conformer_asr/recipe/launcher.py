@@ -42,8 +42,9 @@ def launch(arguments: Sequence[str]) -> None:
             process.returncode = status = os.waitstatus_to_exitcode(wait_status)
             if status:
                 failed.append((job, status, job.log.read_text(errors="replace").splitlines()[2:][-_LOG_TAIL_LINES:]))
+            elapsed = time.monotonic() - started
             with job.log.open("a") as log:
-                log.write(f"# Ended (code {status}) at {time.ctime()}, elapsed time {time.monotonic() - started:.0f} seconds\n")
+                log.write(f"# Ended (code {status}) at {time.ctime()}, elapsed time {elapsed:.0f} seconds\n")
     finally:
         for pid in running:
             with suppress(ProcessLookupError):

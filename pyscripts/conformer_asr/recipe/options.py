@@ -32,8 +32,8 @@ class RunOptions(Settings):
 
     corpus: str
     tag: str
-    stage: int | None = Field(None, ge=0, le=LAST_STAGE)
-    stop_stage: int = Field(LAST_STAGE, ge=0)
+    stage: int | None = Field(default=None, ge=0, le=LAST_STAGE)
+    stop_stage: int = Field(default=LAST_STAGE, ge=0)
     nj: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
 

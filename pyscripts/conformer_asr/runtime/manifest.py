@@ -52,7 +52,9 @@ def save_manifest(manifest: Manifest, folder: Path) -> None:
 def load_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
     if not path.is_file():
-        raise UserError(f"{folder} is not a bundle: it has no {MANIFEST_FILE}. Name one like exp/CORPUS/TAG/export/onnx.")
+        raise UserError(
+            f"{folder} is not a bundle: it has no {MANIFEST_FILE}. Name one like exp/CORPUS/TAG/export/onnx."
+        )
     manifest = Manifest.parse(read_versioned(path, BUNDLE_FORMAT), path)
     damaged = [name for name, checksum in manifest.checksums.items() if content_digest(folder / name) != checksum]
     raise_problems(f"These files of {folder} are missing or changed. Copy or export the bundle again:", damaged)

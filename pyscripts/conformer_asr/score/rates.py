@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import atomic_dir, content_digest, remove, write_json, write_lines
+from conformer_asr.data.datadir import SYNTHETIC_MARK
 from conformer_asr.data.tables import read_table
 from conformer_asr.score.align import CORRECT, Edit, align, character_units, word_units
 
@@ -71,9 +72,10 @@ def score_files(reference_path: Path, hypothesis_path: Path, folder: Path, encod
         write_lines(details / "per_utt", _per_utterance(words))
         write_lines(details / "per_spk", _per_speaker(words, read_table(utt2spk, encoding) if utt2spk.exists() else {}))
         write_lines(details / "ops", _operations(words.values()))
+    label = ["(synthetic speech)"] if reference_path.with_name(SYNTHETIC_MARK).exists() else []
     for name, tally in tallies.items():
-        write_lines(folder / name, tally.compute_wer_lines(len(missing)))
-    print(f"{tallies['wer'].compute_wer_lines(len(missing))[0]} {folder / 'wer'}")
+        write_lines(folder / name, tally.compute_wer_lines(len(missing)) + label)
+    print(tallies["wer"].compute_wer_lines(len(missing))[0], folder / "wer", *label)
     raise_problems(f"{hypothesis_path} lacks {len(missing)} utterances, which were scored as deletions:", missing)
     inputs = {"reference": content_digest(reference_path), "hypothesis": content_digest(hypothesis_path)}
     write_json(folder / SCORE_FILE, inputs | {name: [tally.errors, tally.units] for name, tally in tallies.items()})

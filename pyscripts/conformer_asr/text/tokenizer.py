@@ -20,7 +20,9 @@ class Tokenizer:
         self.vocabulary = Vocabulary.load(folder)
         self._ids = {token: index for index, token in enumerate(self.vocabulary.tokens) if token not in SPECIAL_TOKENS}
         bpe_path = folder / BPE_FILE
-        self._bpe = sentencepiece.SentencePieceProcessor(model_proto=bpe_path.read_bytes()) if bpe_path.exists() else None
+        self._bpe = (
+            sentencepiece.SentencePieceProcessor(model_proto=bpe_path.read_bytes()) if bpe_path.exists() else None
+        )
         self._encoded_units: dict[str, list[int]] = {}
 
     def encode(self, text: str) -> list[int]:

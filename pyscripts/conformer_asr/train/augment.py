@@ -5,6 +5,9 @@ import numpy as np
 from conformer_asr.base.config import SpecAugmentConfig
 
 _MAX_TIME_SHARE = 0.2  # one mask never hides more of an utterance than this
+_WARP_KNOT_SECONDS = 0.5
+_FREQUENCY_KNOTS = 5
+_EQUALISER_KNOTS = 6
 
 
 class SpecAugment:
@@ -16,7 +19,21 @@ class SpecAugment:
         self._frames_per_second = frames_per_second
         self._random = random
 
-    def mask(self, features: np.ndarray) -> None:
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """A distorted copy, of the same shape."""
+        frames, bins = features.shape
+        config = self._config
+        # Warps move each knot by less than half the distance to the next, so they never fold over.
+        knots = max(3, round(frames / self._frames_per_second / _WARP_KNOT_SECONDS) + 1)
+        time_shifts = self._random.uniform(-0.5, 0.5, knots) * config.time_warp * frames / (knots - 1)
+        features = _warp(features, time_shifts)
+        features = _warp(features.T, self._random.uniform(-1, 1, _FREQUENCY_KNOTS) * config.frequency_warp).T
+        gains = self._random.normal(0, config.equaliser) + self._random.normal(0, config.equaliser, _EQUALISER_KNOTS)
+        features += _through(gains, bins)
+        self._mask(features)
+        return features
+
+    def _mask(self, features: np.ndarray) -> None:
         """Sets random bands and spans to the global mean, which CMVN turns into zero."""
         frames, bins = features.shape
         for _ in range(self._config.frequency_masks):
@@ -30,3 +47,16 @@ class SpecAugment:
         width = self._random.integers(max_width + 1)
         start = self._random.integers(size - width + 1)
         return slice(start, start + width)
+
+
+def _through(knots: np.ndarray, size: int) -> np.ndarray:
+    """`size` points of the broken line through evenly spaced `knots`."""
+    return np.interp(np.linspace(0, len(knots) - 1, size), np.arange(len(knots)), knots).astype(np.float32)
+
+
+def _warp(rows: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Resamples the rows, moved by `shifts` at the inner knots. The first and the last row stay."""
+    shifts[[0, -1]] = 0
+    places = np.clip(np.arange(len(rows), dtype=np.float32) + _through(shifts, len(rows)), 0, len(rows) - 1)
+    below = np.minimum(places.astype(int), len(rows) - 2)
+    return rows[below] + (places - below).astype(np.float32)[:, None] * (rows[below + 1] - rows[below])

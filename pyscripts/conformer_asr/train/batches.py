@@ -49,9 +49,7 @@ def load_batch(examples: Sequence[Example], device: torch.device, augment: SpecA
     matrices = [read_matrix(example.place) for example in examples]
     features = np.zeros((len(matrices), max(map(len, matrices)), matrices[0].shape[1]), np.float32)
     for row, matrix in zip(features, matrices, strict=True):
-        row[: len(matrix)] = matrix
-        if augment:
-            augment.mask(row[: len(matrix)])
+        row[: len(matrix)] = augment(matrix) if augment else matrix
     return Batch(
         torch.from_numpy(features).to(device),
         torch.tensor([len(matrix) for matrix in matrices], device=device),

@@ -39,7 +39,9 @@ class Optimizer:
     def __init__(self, objective: JointLoss, config: OptimizerConfig) -> None:
         self._config = config
         heads = {objective.network.ctc, objective.network.decoder.output, objective.pinyin_head}
-        hidden = [module.weight for module in objective.modules() if isinstance(module, nn.Linear) and module not in heads]
+        hidden = [
+            module.weight for module in objective.modules() if isinstance(module, nn.Linear) and module not in heads
+        ]
         by_shape = defaultdict(list)
         for weight in hidden:
             by_shape[weight.shape].append(weight)

@@ -1,0 +1,97 @@
+"""Runs each side of each benchmark in a process of its own, on one thread, and prints the ratios."""
+
+import argparse
+import itertools
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import soundfile
+import torch
+
+from conformer_asr.data.audio import read_audio
+from conformer_asr.data.corpora import AUDIO_SUFFIXES, walk_files
+from conformer_asr.data.tables import write_table
+from conformer_asr.model.hardware import has_native_bf16
+from support import DEMO, ROOT, TOOLS, reference_program
+
+HERE = Path(__file__).parent
+OURS = [sys.executable, HERE / "ours.py"]
+ESPNET = [TOOLS / "espnet/bin/python", HERE / "espnet_peer.py"]
+DISTINCT_FILES = 300
+
+
+def output_of(*command):
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    if result.returncode:
+        sys.exit(result.stderr)
+    return result.stdout
+
+
+def speed_of(*command):
+    return float(output_of(*command).splitlines()[-1])
+
+
+def cpu_seconds_of(*command):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    output_of(*command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def train_step(work, options):
+    """Each side at its faster precision."""
+    precisions = ["fp32", "bf16"] if has_native_bf16(torch.device("cpu")) else ["fp32"]
+    ours, peer = (max(speed_of(*side, "train_step", one) for one in precisions) for side in (OURS, ESPNET))
+    return f"Training step ({' or '.join(precisions)})", "ESPnet", ours, peer
+
+
+def int8_encoder(work, options):
+    return "int8 encoder and CTC head", "ESPnet", *(speed_of(*side, "int8_encoder", work) for side in (OURS, ESPNET))
+
+
+def fbank(work, options):
+    """Whole commands, start-up included. Ours also computes CMVN statistics."""
+    sources = (path for path in walk_files(options.audio) if path.endswith(AUDIO_SUFFIXES))
+    seconds = {}
+    for number, source in enumerate(itertools.islice(sources, DISTINCT_FILES)):
+        audio = read_audio(source)
+        soundfile.write(work / f"{number}.wav", audio.resampled(16000), 16000)
+        seconds[work / f"{number}.wav"] = audio.seconds
+    wavs, total = {}, 0
+    for number, path in enumerate(itertools.cycle(seconds)):
+        if total >= options.hours * 3600:
+            break
+        # Under a name of its own, or we would decode each repeated file only once.
+        wavs[f"u{number}"] = work / f"u{number}.wav"
+        wavs[f"u{number}"].hardlink_to(path)
+        total += seconds[path]
+    write_table(work / "wav.scp", wavs)
+    kaldi = [reference_program("compute-fbank-feats"), "--dither=0", "--num-mel-bins=80"]
+    peer = cpu_seconds_of(*kaldi, f"scp:{work}/wav.scp", f"ark,scp:{work}/kaldi.ark,{work}/kaldi.scp")
+    (work / "kaldi.ark").unlink()
+    ours = cpu_seconds_of(ROOT / "steps/make_fbank.sh", "--nj", "1", work)
+    return f"WAV to fbank ark, {total / 3600:.0f} h in {len(wavs)} files", "Kaldi", total / ours, total / peer
+
+
+def main():
+    rows = {row.__name__: row for row in (train_step, fbank, int8_encoder)}
+    parser = argparse.ArgumentParser(prog="tests/bench/run.sh", description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(rows)}; all by default")
+    parser.add_argument("--audio", type=Path, default=DEMO, help="a folder of speech to repeat for fbank")
+    parser.add_argument("--hours", type=float, default=20, help="of audio for fbank")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(rows):
+        parser.error(f"no such row: {', '.join(unknown)}")
+    print("Seconds of audio per CPU second\n\n| Work | Ours | Peer | Ratio |\n|---|---|---|---|", flush=True)
+    for name in options.rows or rows:
+        with tempfile.TemporaryDirectory() as work:
+            title, peer_name, ours, peer = rows[name](Path(work), options)
+        print(f"| {title} | {ours:.1f} | {peer_name} {peer:.1f} | {ours / peer:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

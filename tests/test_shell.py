@@ -1,0 +1,134 @@
+"""Option parsing, the launcher, settings files and set-up."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig, TrainConfig
+from conformer_asr.base.errors import UserError
+from conformer_asr.recipe.options import CorpusConfig
+from support import AWKWARD_NAME, ROOT, run
+
+LAUNCH = ROOT / "utils/launch.sh"
+SCRIPTS = [path for folder in ("steps", "utils", "local") for path in sorted((ROOT / folder).rglob("*.sh"))]
+
+
+@pytest.mark.parametrize("script", [ROOT / "run.sh", *(path for path in SCRIPTS if os.access(path, os.X_OK))], ids=str)
+def test_every_script_has_help(script, tmp_path):
+    assert "Usage: " in run(script, "--help", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--stop-stag", "3"], "Unknown option --stop-stag"),
+        (["--PATH", "x"], "Unknown option --PATH"),
+        (["--stage"], "--stage needs a value"),
+        (["--stage=3"], "Write '--stage 3'"),
+        (["--stage", "a[$(touch oops)]"], "takes a stage's number"),
+        (["--stage", "5", "--stop-stage", "3"], "is past --stop-stage"),
+        (["--setup-only", "yes"], "takes true or false"),
+        (["--nj", "0"], "positive whole number"),
+        (["--lm-order", "9"], "lm_order"),
+        (["--corpus", "timit"], "Choose one of: aishell, an4, demo, librispeech"),
+        (["--tag", "../$(touch oops)"], "names a folder"),
+        (["--target", "rk3308"], "no NPU"),
+        (["--lm-text", "absent.txt"], "absent.txt is not a file"),
+        (["--train-config", "absent.yaml"], "absent.yaml: No such file"),
+        (["demo"], "Wrong number of arguments"),
+    ],
+)
+def test_a_bad_option_stops_before_anything_is_written(recipe, arguments, message):
+    before = sorted(recipe.iterdir())
+    assert message in run(recipe / "run.sh", *arguments, status=1, cwd=recipe)
+    assert sorted(recipe.iterdir()) == before
+
+
+def test_the_launcher_runs_an_array_and_keeps_arguments_as_text(tmp_path):
+    run(LAUNCH, "--mem", "1G", "JOB=1:3", "log/a.JOB.log", "echo", "JOB", "JOBS", AWKWARD_NAME, cwd=tmp_path)
+    for job in (1, 2, 3):
+        command, _, output, ending = (tmp_path / f"log/a.{job}.log").read_text(encoding="utf-8").splitlines()
+        assert command.startswith(f"# echo {job} JOBS ")
+        assert output == f"{job} JOBS {AWKWARD_NAME}"
+        assert ending.startswith("# Ended (code 0)")
+    assert not (tmp_path / "oops").exists()
+
+
+def test_the_launcher_reports_a_failure_inside_a_pipeline(tmp_path):
+    output = run(LAUNCH, "JOB=1:2", "JOB.log", "ls", "absent.JOB", "|", "cat", cwd=tmp_path, status=1)
+    assert "2 of 2 jobs failed" in output
+    assert ".log" in output
+    assert "absent." in output
+
+
+def test_the_launcher_keeps_to_max_jobs_run(tmp_path):
+    run(
+        LAUNCH,
+        "--max-jobs-run",
+        1,
+        "JOB=1:3",
+        "JOB.log",
+        "mkdir",
+        "turn",
+        "&&",
+        "sleep",
+        0.1,
+        "&&",
+        "rmdir",
+        "turn",
+        cwd=tmp_path,
+    )
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model: {kernal_size: 3}", "model: unknown key 'kernal_size'; did you mean 'kernel_size'"),
+        ("epochs: many", "epochs: .*integer"),
+        ("epochs: 1\nepochs: 2", "'epochs' is set twice"),
+        ("model: {dim: 100, heads: 3}", "multiple"),
+        ("model: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_setting_is_explained(tmp_path, text, message):
+    (tmp_path / "train.yaml").write_text(text)
+    with pytest.raises(UserError, match=f"train.yaml: .*{message}"):
+        TrainConfig.load(tmp_path / "train.yaml")
+
+
+def test_the_shipped_settings_load():
+    assert FbankConfig.load(ROOT / "conf/fbank.yaml") == FbankConfig()
+    assert DecodeConfig.load(ROOT / "conf/decode.yaml") == DecodeConfig()
+    assert ExportConfig.load(ROOT / "conf/export.yaml") == ExportConfig()
+    presets = {size.train_config for path in ROOT.glob("conf/corpus/*") for size in CorpusConfig.load(path).sizes}
+    assert {ROOT / path for path in presets} == set(ROOT.glob("conf/train/*"))
+    assert len({TrainConfig.load(ROOT / path).model for path in presets}) == len(presets)
+
+
+def test_defaults_follow_the_size_of_the_corpus():
+    aishell = CorpusConfig.load(ROOT / "conf/corpus/aishell.yaml")
+    assert [aishell.defaults_for(hours).train_config.stem for hours in (1, 20, 150)] == ["tiny", "small", "medium"]
+
+
+@pytest.mark.parametrize(("programs", "fix"), [({}, "install python3"), ({"python3": sys.executable}, "install g++")])
+def test_a_missing_prerequisite_gets_a_one_line_fix(recipe, tmp_path, programs, fix):
+    (recipe / ".python").unlink()
+    (recipe / "pyscripts").mkdir()
+    shutil.copy(ROOT / "pyproject.toml", recipe)
+    (tmp_path / "bin").mkdir()
+    for name, path in ({name: shutil.which(name) for name in ("bash", "dirname", "sed", "tr")} | programs).items():
+        (tmp_path / "bin" / name).symlink_to(os.path.realpath(path))
+    last_line = run(recipe / "run.sh", env={"PATH": str(tmp_path / "bin")}, status=1).splitlines()[-1]
+    assert last_line.startswith("Error: ")
+    assert fix in last_line
+
+
+@pytest.mark.parametrize("module", ["cli.main", "recipe.summary", "score.rates", "runtime.bundle", "features.archive"])
+def test_light_commands_do_not_load_torch(module):
+    check = (
+        f"import os, sys, conformer_asr.{module}; print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
+    assert run(sys.executable, "-c", check, env={}) == "False 1\n"

@@ -1,0 +1,105 @@
+import random
+
+import pytest
+
+from conformer_asr.base.errors import UserError
+from conformer_asr.data.tables import read_table, write_table
+from conformer_asr.text.normalise import normalise
+from conformer_asr.text.pinyin import pinyin_units
+from conformer_asr.text.tokenizer import Tokenizer, train_tokenizer
+from conformer_asr.text.vocabulary import UNKNOWN_ID
+
+CLEAN = "a1 HELLO WORLD\nb2 我们用 WIFI\nc3\n"
+SENTENCES = ["turn on the light", "don't turn off the fan [noise]", "我们用 wifi", "打开 light 吧"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Hello,  world!", "HELLO WORLD"),
+        ("don’t say 'yes'--ever", "DON'T SAY YES EVER"),
+        ("ＷｉＦｉ\u3000１２３", "WIFI 123"),
+        ("3.5 at 10:30. 007", "3.5 AT 10:30 007"),
+        ("我们 用wifi，好 吗？", "我们用 WIFI 好吗"),
+        ("<s> a <UNK> b[Noise] </s>", "A <unk> B [noise]"),
+        ("cafe\u0301 co\u00adop", "CAFÉ COOP"),
+        ("NA null", "NA NULL"),
+    ],
+)
+def test_normalisation(text, expected):
+    assert normalise(text) == expected
+
+
+def test_normalising_twice_changes_nothing():
+    rng = random.Random(0)
+    for _ in range(3000):
+        text = "".join(rng.choices("aZ 3.:'’<>[]/s我们，ßİŉ\u0301\u200b_▁Ａ\t", k=rng.randrange(12)))
+        assert normalise(normalise(text)) == normalise(text), repr(text)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        "\n  c3 \n\nb2\u3000我们用 WIFI\t\n\u00a0\na1\t \u00a0HELLO WORLD".encode(),
+    ],
+)
+def test_a_table_as_users_save_it_equals_the_clean_one(tmp_path, content):
+    (tmp_path / "messy").write_bytes(content)
+    write_table(tmp_path / "clean", read_table(tmp_path / "messy"))
+    assert (tmp_path / "clean").read_bytes() == CLEAN.encode()
+
+
+def test_tables_round_trip_in_byte_order(tmp_path):
+    rng = random.Random(0)
+    table = {"".join(rng.choices("1_-aZ我é", k=4)): rng.choice(["", "NA", 'a "b', "x\u2028y"]) for _ in range(200)}
+    write_table(tmp_path / "table", table)
+    assert read_table(tmp_path / "table") == table
+    assert list(read_table(tmp_path / "table")) == sorted(table, key=str.encode)
+
+
+def test_a_legacy_encoding_must_be_named(tmp_path):
+    (tmp_path / "text").write_bytes(CLEAN.encode("gbk"))
+    with pytest.raises(UserError, match=r"text:2: .*--encoding"):
+        read_table(tmp_path / "text")
+    assert read_table(tmp_path / "text", "gbk")["b2"] == "我们用 WIFI"
+
+
+def test_a_repeated_key_names_both_lines(tmp_path):
+    (tmp_path / "text").write_text("a x\nb y\n\na z\n")
+    with pytest.raises(UserError, match="'a' is on lines 1 and 4"):
+        read_table(tmp_path / "text")
+
+
+@pytest.mark.parametrize(("nbpe", "message"), [(2, "too small"), (30, None), (5000, "more than the text can fill")])
+def test_tokens_round_trip_at_any_bpe_size(tmp_path, capsys, nbpe, message):
+    train_tokenizer(SENTENCES, nbpe, tmp_path)
+    assert (message or "30 BPE pieces") in capsys.readouterr().out
+    tokenizer = Tokenizer(tmp_path)
+    for sentence in SENTENCES:
+        assert tokenizer.vocabulary.decode(tokenizer.encode(sentence)) == normalise(sentence)
+
+
+def test_mixed_text_has_one_token_for_each_chinese_character(tmp_path):
+    train_tokenizer(SENTENCES, 5000, tmp_path)
+    tokenizer = Tokenizer(tmp_path)
+    assert [tokenizer.vocabulary.tokens[index] for index in tokenizer.encode("我们用wifi")] == [
+        "我",
+        "们",
+        "用",
+        "▁WIFI",
+    ]
+    assert tokenizer.encode("龙 <blank> <sos/eos> <unk>") == [UNKNOWN_ID] * 4
+
+
+def test_chinese_alone_needs_no_bpe(tmp_path):
+    train_tokenizer(["你好", "好 的"], 100, tmp_path)
+    assert Tokenizer(tmp_path).vocabulary.tokens[3:] == ["你", "好", "的"]
+    assert Tokenizer(tmp_path).encode("ok") == [UNKNOWN_ID]
+
+
+def test_pinyin_follows_the_context():
+    assert pinyin_units("银行 行走 ok [noise]") == ["in", "h", "ang", "x", "ing", "z", "ou", "O", "K"]
