@@ -8,7 +8,7 @@ die() {
 }
 
 declarations() {
-  sed -nE '/parse_options\.sh|step\.sh/q; /^[a-z_]+=/p' "$script_path"
+  sed -nE '/parse_options\.sh|step\.sh/q; /^[a-z0-9_]+=/p' "$script_path"
 }
 
 usage() {
@@ -44,7 +44,7 @@ while [ $# -gt 0 ]; do
   esac
   option_name=${1#--}
   option_name=${option_name//-/_}
-  [[ $option_name =~ ^[a-z_]+$ && $option_names == *" $option_name "* ]] || die "Unknown option $1. See $0 --help."
+  [[ $option_name =~ ^[a-z0-9_]+$ && $option_names == *" $option_name "* ]] || die "Unknown option $1. See $0 --help."
   [[ $# -gt 1 && $2 != --* ]] || die "$1 needs a value."
   case ${!option_name}:$2 in
     true:true | true:false | false:true | false:false) ;;
