@@ -33,7 +33,7 @@ conformer_asr_activate() {
   fi
   "$python" "$root/utils/install_missing.py" train || return 1
   export CONFORMER_ASR_ROOT=$root CONFORMER_ASR_PYTHON=$python ORT_DISABLE_TELEMETRY=1
-  export PATH=${python%/*}:$root/utils:$PATH
+  export PATH=$root/utils:${python%/*}:$PATH
 }
 
 conformer_asr_activate "$(CDPATH='' cd -P "$(dirname "${BASH_SOURCE[0]:-$0}")" && pwd)"

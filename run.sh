@@ -14,12 +14,12 @@ corpus_dir=       # a copy of the corpus; without one, it is downloaded
 train=            # comma-separated parts of the corpus to train on
 dev=              # parts to tune on
 test=             # parts to test on
-encoding=         # of the transcripts and the LM text; default utf-8
 
 seed=             # default 0
 nbpe=             # the number of BPE pieces; Chinese characters come on top
 lm_order=         # 2 to 6
 lm_text=          # comma-separated text files for the LM, beside the transcripts; or none
+encoding=         # of those files; default utf-8
 epochs=           # passes over the speed-perturbed training set
 fbank_config=     # default conf/fbank.yaml
 train_config=     # one of conf/train/; the default suits the size of the corpus
@@ -31,17 +31,17 @@ nj=               # parallel jobs; default one for each core, at most 8
 device=auto       # where to train: auto, cpu or cuda
 cmd=              # the job launcher, in place of those in conf/cmd.sh
 
-CDPATH='' cd -P "$(dirname "$0")" && script_path=${0##*/}
-. utils/parse_options.sh
+# shellcheck source=utils/parse_options.sh
+. "$(dirname "$0")/utils/parse_options.sh"
 expect_arguments $# 0
+CDPATH='' cd -P "$(dirname "$0")"
 . utils/stages.sh
 . conf/cmd.sh
 start_run
 
 if begin_stage 0; then
   [ -z "$url" ] || "local/$corpus/download.sh" "$url" "$corpus_dir" "$train,$dev,$test"
-  steps/prepare_corpus.sh --train "$train" --dev "$dev" --test "$test" --encoding "$encoding" \
-    "$corpus" "$corpus_dir" "$data"
+  steps/prepare_corpus.sh --train "$train" --dev "$dev" --test "$test" "$corpus" "$corpus_dir" "$data"
   end_stage
 fi
 

@@ -3,12 +3,11 @@
 # Usage: steps/prepare_corpus.sh [options] demo|an4|librispeech|aishell CORPUS_DIR OUT_DIR
 set -euo pipefail
 
-train=train     # comma-separated parts to train on
-dev=dev         # parts to tune on
-test='test'     # parts to test on; several keep their own names
-encoding=utf-8  # of the transcripts
+train=train  # comma-separated parts to train on
+dev=dev      # parts to tune on
+test='test'  # parts to test on; several keep their own names
 
 # shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 3
-conformer-asr prepare-corpus --train="$train" --dev="$dev" --test="$test" --encoding="$encoding" -- "$@"
+conformer-asr prepare-corpus --train="$train" --dev="$dev" --test="$test" -- "$@"

@@ -120,7 +120,7 @@ def test_librispeech_checks_the_publishers_sums_and_keeps_test_names(tmp_path, r
 def test_the_parts_of_a_librispeech_copy_are_found(tmp_path, recipe):
     for reader, part in enumerate(["train-a", "train-b", "dev-a", "test-a"]):
         make_librispeech_part(tmp_path / "LibriSpeech" / part, reader)
-    run(recipe / "run.sh", "--corpus", "librispeech", "--corpus-dir", tmp_path, "--stop-stage", 0)
+    run(recipe / "run.sh", "--corpus", "librispeech", "--corpus-dir", "LibriSpeech", "--stop-stage", 0, cwd=tmp_path)
     assert list(read_table(recipe / "data/librispeech/train/text")) == ["0-7-0000", "1-7-0000"]
     assert list(read_table(recipe / "data/librispeech/test/text")) == ["3-7-0000"]
 

@@ -142,12 +142,13 @@ def test_two_runs_on_one_experiment_are_refused():
         assert "Another run is using exp/demo/default" in refusal("--stop-stage", 7)
 
 
-def test_a_killed_stage_does_not_look_finished():
+@pytest.mark.parametrize(("kill", "number"), [(os.killpg, signal.SIGKILL), (os.kill, signal.SIGTERM)])
+def test_a_killed_stage_does_not_look_finished(kill, number):
     with subprocess.Popen(["./run.sh", "--stage", "1"], start_new_session=True) as process:
         while process.poll() is None and not any(".partial" in name for name in os.listdir("data/demo/train_sp/feats")):
             time.sleep(0.005)
-        os.killpg(process.pid, signal.SIGKILL)
-    time.sleep(0.2)  # the other processes of the group release the locks as they die
+        kill(process.pid, number)
+    time.sleep(1)  # the other processes release the locks as they die
     assert "Rerun with --stage 1" in refusal("--stage", 2)
     assert stages_run("--stop-stage", 7) == [1]
 
@@ -162,3 +163,24 @@ def test_without_the_toolkit_the_run_says_so_and_keeps_the_onnx_bundle(tmp_path,
     assert "no rk3588 package was built" in output
     assert "Board package" not in output
     assert os.listdir("exp/demo/default/export") == ["onnx"]
+
+
+def test_stage_0_backs_up_a_table_that_the_user_edited():
+    edit("data/demo/test/text", " THE ", " MY EDIT ")
+    assert "test/text.backup1" in run("./run.sh", "--stage", 0, "--stop-stage", 0)
+    assert "MY EDIT" in read("data/demo/test/text.backup1")
+    assert "MY EDIT" not in read("data/demo/test/text")
+
+
+def test_a_tag_keeps_its_training_parts_when_another_uses_others():
+    swapped = ["--train", "test", "--test", "train", "--stop-stage", 0]
+    assert "--train, which was train" in refusal(*swapped)
+    assert stages_run("--tag", "b", *swapped) == [0]
+    assert "Rerun with --stage 0" in refusal("--stage", 5)
+    assert stages_run("--stop-stage", 7) == [0]
+
+
+def test_a_moved_recipe_gets_new_features_and_keeps_its_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(os.getcwd(), tmp_path / "moved", symlinks=True))
+    assert stages_run("--stop-stage", 7) == [1]
+    assert str(tmp_path / "moved") in read("data/demo/train_sp/feats.scp")

@@ -23,6 +23,7 @@ SENTENCES = ["turn on the light", "don't turn off the fan [noise]", "我们用 w
         ("我们 用wifi，好 吗？", "我们用 WIFI 好吗"),
         ("<s> a <UNK> b[Noise] </s>", "A <unk> B [noise]"),
         ("cafe\u0301 co\u00adop", "CAFÉ COOP"),
+        ("किताब ❤️", "किताब"),
         ("NA null", "NA NULL"),
     ],
 )
@@ -64,7 +65,7 @@ def test_tables_round_trip_in_byte_order(tmp_path):
 def test_a_legacy_encoding_must_be_named(tmp_path):
     (tmp_path / "text").write_bytes(CLEAN.encode("gbk"))
     with pytest.raises(UserError, match=r"text:2: .*--encoding"):
-        read_table(tmp_path / "text")
+        read_table(tmp_path / "text", "utf-8")
     assert read_table(tmp_path / "text", "gbk")["b2"] == "我们用 WIFI"
 
 

@@ -73,7 +73,7 @@ def main(extras: list[str]) -> None:
         sys.exit("Error: the active environment's Python is older than 3.11. Deactivate it, and run this again.")
     if not pip_arguments(extras):
         return
-    with Path(__file__).open("rb") as lock:
+    with (ROOT / ".venv.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # another run may be installing
         arguments = pip_arguments(extras)
         if not arguments:

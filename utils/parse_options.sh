@@ -7,12 +7,18 @@ die() {
   exit 1
 }
 
+# assign NAME VALUE. Not with printf -v, which in bash 3.2 cannot assign an empty value.
+assign() {
+  [[ $2 != *$'\n'* ]] || die "An option's value cannot hold a line break."
+  IFS= read -r "${1?}" <<<"$2"
+}
+
 declarations() {
-  sed -nE '/parse_options\.sh|step\.sh/q; /^[a-z0-9_]+=/p' "$script_path"
+  sed -nE '/parse_options\.sh|step\.sh/q; /^[a-z0-9_]+=/p' "$0"
 }
 
 usage() {
-  sed -nE '1d; /^#/!q; s/^# ?//p' "$script_path"
+  sed -nE '1d; /^#/!q; s/^# ?//p' "$0"
   declarations | awk '
     NR == 1 { print "\nOptions:" }
     {
@@ -20,7 +26,7 @@ usage() {
       sub(/=.*/, "", name); gsub(/_/, "-", name)
       sub(/^[^=]*=/, "", value); sub(/ *#.*/, "", value); gsub(/\047/, "", value)
       sub(/^[^#]*#? ?/, "", help)
-      printf "  --%-14s %s%s\n", name, help, value == "" ? "" : " [" value "]"
+      printf "  --%-14s %s%s\n", name, help, (value == "" ? "" : " [" value "]")
     }'
 }
 
@@ -32,7 +38,6 @@ expect_arguments() {
   fi
 }
 
-script_path=${script_path:-$0}  # a script that changes directory sets it
 option_names=" $(declarations | sed 's/=.*//' | tr '\n' ' ')"
 while [ $# -gt 0 ]; do
   case $1 in
@@ -54,6 +59,6 @@ while [ $# -gt 0 ]; do
     nj) [[ $2 =~ ^[1-9][0-9]*$ ]] || die "$1 takes a positive whole number, not '$2'." ;;
     stage | stop_stage) [[ $2 =~ ^[0-9]+$ ]] || die "$1 takes a stage's number, not '$2'." ;;
   esac
-  printf -v "$option_name" %s "$2"
+  assign "$option_name" "$2"
   shift 2
 done

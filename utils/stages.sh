@@ -4,7 +4,7 @@
 # Set by conformer-asr, as are the options that were left empty.
 url='' data='' exp='' lang='' lm='' eval_sets=''
 
-given_options=()
+given_options=("caller_dir=$OLDPWD")
 for option_name in $option_names; do
   given_options+=("$option_name=${!option_name}")
 done
@@ -14,23 +14,24 @@ recipe() {
 }
 
 # Assigns each name=value line of $1.
-assign() {
+assign_lines() {
   local line
   while IFS= read -r line; do
-    printf -v "${line%%=*}" %s "${line#*=}"
+    assign "${line%%=*}" "${line#*=}"
   done <<<"$1"
 }
 
 start_run() {
   local settings name
   . ./path.sh
+  export CONFORMER_ASR_RUN=$$  # commands end when this process does
   if $setup_only; then
     utils/setup_rknn.sh >/dev/null || echo "Stage 8 will be left out on this machine."
     echo "Set-up is done."
     exit
   fi
   settings=$(recipe check)
-  assign "$settings"
+  assign_lines "$settings"
   echo "Corpus $corpus, experiment $tag: $exp" >&2
   eval_dirs=()
   for name in $eval_sets; do
@@ -52,7 +53,7 @@ begin_stage() {
     exec 8>&-
     return 1
   fi
-  assign "$settings"
+  assign_lines "$settings"
   running_stage=$1
   named=false
   [ "$1" != "$stage" ] || named=true

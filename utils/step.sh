@@ -11,7 +11,11 @@ recipe_root=$(CDPATH='' cd -P "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 submit() {
   local launcher
   read -r -a launcher <<<"${cmd:?}"
-  "${launcher[@]}" "$@"
+  if [ "${launcher[0]##*/}" = launch.sh ]; then
+    "${launcher[@]}" "$@"
+  else
+    CONFORMER_ASR_RUN='' "${launcher[@]}" "$@"  # a queue's jobs cannot see run.sh's process
+  fi
 }
 
 # Sets $work to a new folder inside $1, where jobs leave their results. It goes when the step ends.

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,7 @@ def publish(source: Path, path: Path) -> None:
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yields a free name to build at, which becomes `path` only if the block succeeds."""
+    path = path.absolute()  # "." has no name
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_path(path)
     remove(partial)
@@ -84,10 +85,12 @@ def atomic_dir(path: Path) -> Iterator[Path]:
         yield partial
 
 
-def refuse_foreign_dir(path: Path, marker: str) -> None:
-    """Guards a folder that is about to be replaced whole: it must be empty, or an earlier output holding `marker`."""
-    if path.exists() and not (path / marker).exists() and (not path.is_dir() or any(path.iterdir())):
-        raise UserError(f"{path} exists and was not made by this step. Name a new or empty folder.")
+def refuse_foreign_dir(path: Path, own_names: Collection[str]) -> None:
+    """Guards a folder that is about to be replaced whole. It must be empty, or hold only an earlier output."""
+    if not path.exists() or path.is_symlink():  # only the link itself is replaced
+        return
+    if foreign := set(os.listdir(path)) - {*own_names, ".DS_Store"}:
+        raise UserError(f"{path} holds {', '.join(sorted(foreign)[:3])}, not made by this step. Move that elsewhere.")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -116,14 +119,18 @@ def read_json(path: Path) -> dict[str, Any]:
     return record
 
 
+def move_aside(path: Path) -> None:
+    """Saves something of the user's whose name an output is about to take."""
+    number = 1
+    while (backup := path.with_name(f"{path.name}.backup{number}")).exists():
+        number += 1
+    path.rename(backup)
+    print(f"Kept your {path} as {backup}", file=sys.stderr)
+
+
 def link_latest(link: Path, target: Path) -> None:
-    """Points `link` at `target`. A real file or folder of that name is the user's, and is moved aside."""
     if link.exists() and not link.is_symlink():
-        number = 1
-        while (backup := link.with_name(f"{link.name}.backup{number}")).exists():
-            number += 1
-        link.rename(backup)
-        print(f"Kept the earlier {link} as {backup}", file=sys.stderr)
+        move_aside(link)
     relative = Path(os.path.relpath(target.resolve(), link.parent.resolve()))
     if not link.is_symlink() or link.readlink() != relative:
         with atomic_path(link) as partial:

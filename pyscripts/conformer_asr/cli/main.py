@@ -9,6 +9,7 @@ from typing import NoReturn
 from conformer_asr.base.errors import UserError
 from conformer_asr.cli import recipe_commands, step_commands, user_commands
 from conformer_asr.cli.command import add_command
+from conformer_asr.cli.orphans import end_with_the_run
 
 _TRAIN_MODULES = ("kaldiio", "onnx", "pypinyin", "safetensors", "sentencepiece", "torch")
 
@@ -25,6 +26,7 @@ def main() -> NoReturn:
         for handler in module.COMMANDS:
             add_command(commands, handler, listed=module is user_commands)
     arguments = vars(parser.parse_args())
+    end_with_the_run()
     try:
         sys.exit(arguments.pop("handler")(**arguments))
     except UserError as error:

@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from conformer_asr.base.errors import UserError
-
 if TYPE_CHECKING:
     from conformer_asr.recipe.plan import Plan
 
@@ -11,8 +9,6 @@ if TYPE_CHECKING:
 def _plan(options: list[str]) -> "Plan":
     from conformer_asr.recipe.plan import Plan
 
-    if any("\n" in option for option in options):
-        raise UserError("An option's value cannot hold a line break.")
     return Plan(dict(option.split("=", 1) for option in options))
 
 

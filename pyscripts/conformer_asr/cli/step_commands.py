@@ -23,15 +23,13 @@ def download(url: str, member: str, destination: Path, *, md5: str | None = None
     fetch_corpus(url, member, destination, md5, md5_list)
 
 
-def prepare_corpus(
-    corpus: str, corpus_dir: Path, data: Path, *, train: str, dev: str, test: str, encoding: str
-) -> None:
+def prepare_corpus(corpus: str, corpus_dir: Path, data: Path, *, train: str, dev: str, test: str) -> None:
     from conformer_asr.data import prepare
     from conformer_asr.recipe.options import check_name, split_list
 
     parts = {"train": train, "dev": dev, "test": test}
     sets = prepare.set_parts(**{role: [check_name(role, name) for name in split_list(parts[role])] for role in parts})
-    prepare.prepare_corpus(corpus, corpus_dir, sets, encoding, data)
+    prepare.prepare_corpus(corpus, corpus_dir, sets, data)
 
 
 def perturb_speed(source: Path, destination: Path) -> None:
@@ -76,11 +74,11 @@ def fbank_finish(data_dir: Path, jobs: int, *, config: Path) -> None:
 def train_tokens(data_dir: Path, lang: Path, *, nbpe: int) -> None:
     from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir
     from conformer_asr.data.tables import read_table
-    from conformer_asr.text.tokenizer import train_tokenizer
-    from conformer_asr.text.vocabulary import TOKENIZER_SETTINGS_FILE
+    from conformer_asr.text.tokenizer import BPE_FILE, train_tokenizer
+    from conformer_asr.text.vocabulary import TOKENIZER_SETTINGS_FILE, TOKENS_FILE
 
-    refuse_foreign_dir(lang, TOKENIZER_SETTINGS_FILE)
-    with atomic_dir(lang.resolve()) as partial:
+    refuse_foreign_dir(lang, [TOKENS_FILE, BPE_FILE, TOKENIZER_SETTINGS_FILE])
+    with atomic_dir(lang) as partial:
         train_tokenizer(read_table(data_dir / "text").values(), nbpe, partial)
 
 
@@ -95,7 +93,7 @@ def train_lm(lang: Path, train: Path, dev: Path, folder: Path, *, order: int, lm
         for path in split_list(lm_text):
             yield from (line for _, line in read_lines(Path(path), encoding))
 
-    lm.train_lm(lang, lines(), list(read_table(dev / "text").values()), order, folder.resolve())
+    lm.train_lm(lang, lines(), list(read_table(dev / "text").values()), order, folder)
 
 
 def train(

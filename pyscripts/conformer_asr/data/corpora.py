@@ -32,7 +32,7 @@ class Part(NamedTuple):
 
 class Layout(NamedTuple):
     folder: str  # what the published archive unpacks to; --corpus-dir may be it or its parent
-    read_part: Callable[[Path, str, str], Part]
+    read_part: Callable[[Path, str], Part]
 
 
 def walk_files(folder: Path) -> Iterator[str]:
@@ -95,8 +95,8 @@ def _only(part: Part, keys: Iterable[str]) -> Part:
     )
 
 
-def _read_demo(root: Path, name: str, encoding: str) -> Part:
-    return Part(_in_speaker_folders(root / name), read_table(root / name / "text", encoding))
+def _read_demo(root: Path, name: str) -> Part:
+    return Part(_in_speaker_folders(root / name), read_table(root / name / "text"))
 
 
 def _an4_id(name: str) -> str:
@@ -104,7 +104,7 @@ def _an4_id(name: str) -> str:
     return re.sub(r"^([^-]+)-([^-]+)", r"\2-\1", name.lower())
 
 
-def _read_an4(root: Path, name: str, encoding: str) -> Part:
+def _read_an4(root: Path, name: str) -> Part:
     if name not in ("train", "dev", "test"):
         raise UserError(f"AN4 has no part '{name}'. Its parts are train, dev and test.")
     published, folder = ("test", "an4test_clstk") if name == "test" else ("train", "an4_clstk")
@@ -112,7 +112,7 @@ def _read_an4(root: Path, name: str, encoding: str) -> Part:
     path = root / "etc" / f"an4_{published}.transcription"
     transcripts: dict[str, str] = {}
     problems = []
-    for number, line in read_lines(path, encoding):
+    for number, line in read_lines(path):
         match = re.fullmatch(r"(.*)\(([^\s()]+)\)", line)
         if not match:
             problems.append(f"line {number} does not end in '(utterance-id)'")
@@ -130,20 +130,20 @@ def _read_an4(root: Path, name: str, encoding: str) -> Part:
     return _only(part, (key for key, speaker in speakers.items() if (speaker in held_out) == (name == "dev")))
 
 
-def _read_librispeech(root: Path, name: str, encoding: str) -> Part:
+def _read_librispeech(root: Path, name: str) -> Part:
     # As in Kaldi, a speaker is a reader in one chapter, which keeps utterances and speakers in one sort order.
     recordings = _recordings(root / name, lambda path: path.stem.rpartition("-")[0], lambda path: path.stem)
     transcripts: dict[str, str] = {}
     for path in walk_files(root / name):
         if path.endswith(".trans.txt"):
-            transcripts |= read_table(Path(path), encoding)
+            transcripts |= read_table(Path(path))
     return Part(recordings, transcripts)
 
 
-def _read_aishell(root: Path, name: str, encoding: str) -> Part:
+def _read_aishell(root: Path, name: str) -> Part:
     recordings = _in_speaker_folders(root / "wav" / name)
     # One transcript covers all parts, so a line is only known to be lost if no part has its audio.
-    transcripts = read_table(root / AISHELL_TRANSCRIPT, encoding)
+    transcripts = read_table(root / AISHELL_TRANSCRIPT)
     elsewhere = {Path(path).stem for path in walk_files(root / "wav")} - recordings.keys()
     lost = transcripts.keys() - elsewhere if name == "train" else set()
     return _only(Part(recordings, transcripts), [*recordings, *lost])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError, raise_problems
+from conformer_asr.base.outputs import content_digest, move_aside, read_json, write_json
 from conformer_asr.data.tables import read_table, write_table
 from conformer_asr.data.wav_scp import WavEntry
 
@@ -53,7 +54,12 @@ def read_durations(data_dir: Path) -> dict[str, float]:
 
 
 def write_utterances(data_dir: Path, utterances: Sequence[Utterance]) -> None:
-    """Replaces the tables one by one, so that features kept in the directory survive."""
+    """Replaces the tables one by one, so that features in the directory survive. Edited tables are backed up."""
+    record = data_dir / ".written.json"
+    written = read_json(record)
+    for name in TABLES:
+        if (data_dir / name).exists() and content_digest(data_dir / name) != written.get(name):
+            move_aside(data_dir / name)
     by_speaker = defaultdict(list)
     for utterance in utterances:
         by_speaker[utterance.speaker].append(utterance.id)
@@ -62,6 +68,7 @@ def write_utterances(data_dir: Path, utterances: Sequence[Utterance]) -> None:
     write_table(data_dir / "utt2spk", {utterance.id: utterance.speaker for utterance in utterances})
     write_table(data_dir / "spk2utt", {speaker: " ".join(sorted(ids)) for speaker, ids in by_speaker.items()})
     write_table(data_dir / "utt2dur", {utterance.id: f"{utterance.seconds:.4f}" for utterance in utterances})
+    write_json(record, {name: content_digest(data_dir / name) for name in TABLES})
 
 
 def perturb_speed(utterances: Sequence[Utterance]) -> list[Utterance]:

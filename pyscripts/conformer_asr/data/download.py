@@ -30,14 +30,17 @@ def fetch_corpus(url: str, member: str, destination: Path, md5: str | None = Non
         _download(url, archive)
         work = partial_path(destination)
         remove(work)
+        if expected and (actual := _md5(archive)) != expected:
+            archive.rename(kept := archive.with_suffix(".bad"))
+            raise UserError(
+                f"{url} has MD5 {actual}, but its publisher gives {expected}. It is kept as {kept}. "
+                "Run the same command to download it afresh."
+            )
         try:
-            if expected and (actual := _md5(archive)) != expected:
-                raise UserError(f"{url} has MD5 {actual}, but its publisher gives {expected}.")
             unpack(archive, work)
         except UserError as error:
             remove(work)
-            archive.rename(kept := archive.with_suffix(".bad"))
-            raise UserError(f"{error} It is kept as {kept}. Run the same command to download it afresh.") from None
+            raise UserError(f"{error} If the disk is not full, delete that file and run the same command.") from None
         folders = list(work.glob(member))
         if len(folders) != 1:
             raise UserError(f"{url} does not hold the folder {member}. Check the url in conf/corpus/.")

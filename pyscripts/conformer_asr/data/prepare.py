@@ -27,7 +27,7 @@ def set_parts(train: Sequence[str], dev: Sequence[str], test: Sequence[str]) -> 
     return {"train": list(train), "dev": list(dev), **tests}
 
 
-def prepare_corpus(corpus: str, corpus_dir: Path, sets: dict[str, list[str]], encoding: str, data: Path) -> None:
+def prepare_corpus(corpus: str, corpus_dir: Path, sets: dict[str, list[str]], data: Path) -> None:
     root = corpus_root(corpus, corpus_dir)
     if corpus == "aishell":
         root = unpack_aishell(root, data / "unpacked")
@@ -37,7 +37,7 @@ def prepare_corpus(corpus: str, corpus_dir: Path, sets: dict[str, list[str]], en
     for name, parts in sets.items():
         merged = Part({}, {})
         for part_name in parts:
-            part = LAYOUTS[corpus].read_part(root, part_name, encoding)
+            part = LAYOUTS[corpus].read_part(root, part_name)
             problems += [f"{key} is in both {owners[key]} and {part_name}" for key in part.recordings if key in owners]
             owners |= dict.fromkeys(part.recordings, part_name)
             merged = Part(merged.recordings | part.recordings, merged.transcripts | part.transcripts)

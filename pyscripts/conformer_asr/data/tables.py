@@ -8,7 +8,7 @@ from conformer_asr.base.outputs import write_lines
 from conformer_asr.base.textfile import read_lines
 
 
-def read_table(path: Path, encoding: str = "utf-8") -> dict[str, str]:
+def read_table(path: Path, encoding: str | None = None) -> dict[str, str]:
     table: dict[str, str] = {}
     first_lines: dict[str, int] = {}
     duplicates = []

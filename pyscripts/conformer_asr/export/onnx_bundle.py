@@ -15,7 +15,7 @@ from conformer_asr.export.calibration import calibration_features
 from conformer_asr.export.graphs import export_decoder, export_encoder
 from conformer_asr.export.quantize import quantize
 from conformer_asr.runtime.bundle import encoder_inputs, onnx_encoder
-from conformer_asr.runtime.manifest import MANIFEST_FILE, Manifest, NetworkFiles, save_manifest
+from conformer_asr.runtime.manifest import Manifest, NetworkFiles, bundle_files, save_manifest
 from conformer_asr.search.greedy import greedy_search
 from conformer_asr.text.ngram import LM_FILE
 from conformer_asr.text.normalise import NORMALISATION
@@ -26,7 +26,7 @@ INT8_FILES = NetworkFiles(encoder="encoder.int8.onnx", decoder="decoder.int8.onn
 
 
 def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportConfig, folder: Path) -> None:
-    refuse_foreign_dir(folder, MANIFEST_FILE)
+    refuse_foreign_dir(folder, bundle_files(folder))
     card = experiment.load_card()
     search, lm = experiment.load_search()
     manifest = Manifest(

@@ -8,14 +8,14 @@ from pathlib import Path
 from conformer_asr.base.config import ExportConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
-from conformer_asr.base.outputs import atomic_dir, atomic_path
+from conformer_asr.base.outputs import atomic_dir, atomic_path, refuse_foreign_dir
 from conformer_asr.decode.decoding import System, decode_share, write_decoding
 from conformer_asr.decode.torch_model import load_network
 from conformer_asr.export.calibration import calibration_features
 from conformer_asr.export.graphs import export_static_encoder
 from conformer_asr.export.rknn_toolkit import build_rknn
 from conformer_asr.runtime.bundle import Bundle
-from conformer_asr.runtime.manifest import NetworkFiles, RknnDetails, save_manifest
+from conformer_asr.runtime.manifest import NetworkFiles, RknnDetails, bundle_files, save_manifest
 from conformer_asr.runtime.static_window import static_encoder, window_inputs
 from conformer_asr.text.vocabulary import TOKENS_FILE
 
@@ -38,6 +38,7 @@ def export_rknn_bundle(
     network.fold_batch_norm()
 
     folder = source.folder.with_name(target)
+    refuse_foreign_dir(folder, bundle_files(folder))
     log = experiment.folder / "log" / f"{target}.log"
     print(f"Building an {precision} model for {target}, with a window of {window} frames; the log is {log}")
     with atomic_dir(folder) as partial, tempfile.TemporaryDirectory() as work:

@@ -40,10 +40,13 @@ def extract_share(store: FeatureStore, job: int, jobs: int) -> None:
     matrices = {}
     with (work / _ark_name(job)).open("wb") as ark:
         for source in job_share(list(copies), job, jobs):
-            audio = WavEntry(source).read_source(copies[source][0][0])
+            entry = WavEntry(source)
+            audio = entry.read_source(copies[source][0][0])
+            # Of the audio, because the last bits of the features vary with the CPU.
+            checksum = zlib.crc32(audio.samples.data if entry.is_pipe else Path(source).read_bytes())
             for key, speed in copies[source]:
                 features = fbank(audio.resampled(store.config.sample_rate, speed))
-                matrices[key] = (ark.tell() + len(key.encode()) + 1, len(features), zlib.crc32(features.data))
+                matrices[key] = (ark.tell() + len(key.encode()) + 1, len(features), [checksum, speed])
                 # Kaldi's only empty matrix is 0 x 0.
                 kaldiio.save_ark(ark, {key: features if len(features) else features.reshape(0, 0)})
                 stats += _cmvn_stats(features)
@@ -67,7 +70,7 @@ def finish_extraction(store: FeatureStore, jobs: int) -> None:
     with (work / CMVN_FILE).open("wb") as file:
         kaldiio.save_mat(file, stats)
     sizes = {path.name: path.stat().st_size for path in sorted(work.iterdir())}
-    record_values = {"config": store.config.as_dict(), "origin": origin, "values": digest(checksums), "sizes": sizes}
+    record_values = {"config": store.config.as_dict(), "origin": origin, "content": digest(checksums), "sizes": sizes}
     write_json(work / RECORD_FILE, record_values)
     publish(work, store.folder)
     store.link()

@@ -43,9 +43,9 @@ class FeatureStore:
     def is_current(self) -> bool:
         return self.is_complete() and self.record()["origin"] == self.origin()
 
-    def values_digest(self) -> str | None:
-        """Depends on the feature values alone: not on the number of jobs, or on where the audio lies."""
-        return self.record().get("values")
+    def audio_content_digest(self) -> str | None:
+        """Unchanged when the audio is only moved or touched."""
+        return self.record().get("content")
 
     def links(self) -> dict[Path, Path]:
         """The places where Kaldi looks, and what each leads to."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,8 @@ from conformer_asr.base.settings import Settings
 LAST_STAGE = 8
 NPU_TARGETS = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588")
 CORPUS_CONFIGS = Path("conf/corpus")
+NO_LM_TEXT = "none"
+_PATH_OPTIONS = ("corpus_dir", "fbank_config", "train_config", "decode_config", "export_config")
 _NAME = re.compile(r"\w[\w.+-]*")
 
 
@@ -25,6 +28,15 @@ def check_name(option: str, name: str) -> str:
 
 def split_list(value: str) -> list[str]:
     return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def with_paths_from(caller_dir: str, given: Mapping[str, str]) -> Mapping[str, str]:
+    """run.sh works in its own folder, but the paths that it is given start where it was called."""
+    if os.path.samefile(caller_dir, "."):
+        return given
+    paths = {name: os.path.join(caller_dir, given[name]) for name in _PATH_OPTIONS if given.get(name)}
+    texts = [name if name == NO_LM_TEXT else os.path.join(caller_dir, name) for name in split_list(given["lm_text"])]
+    return {**given, **paths, "lm_text": ",".join(texts)}
 
 
 class RunOptions(Settings):
@@ -45,7 +57,6 @@ class SourceOptions(Settings):
     train: str | None = None
     dev: str | None = None
     test: str | None = None
-    encoding: str = "utf-8"
 
     @field_validator("corpus_dir")
     @classmethod
@@ -60,6 +71,7 @@ class TagOptions(Settings):
     nbpe: PositiveInt | None = None
     lm_order: LmOrder | None = None
     lm_text: str = ""
+    encoding: str = "utf-8"
     epochs: PositiveInt | None = None
     fbank_config: Path = Path("conf/fbank.yaml")
     train_config: Path | None = None

@@ -17,6 +17,7 @@ from conformer_asr.data.prepare import set_parts
 from conformer_asr.features.store import FeatureStore
 from conformer_asr.recipe.launcher import usable_cores
 from conformer_asr.recipe.options import (
+    NO_LM_TEXT,
     RunOptions,
     SizeDefaults,
     SourceOptions,
@@ -24,6 +25,7 @@ from conformer_asr.recipe.options import (
     check_name,
     load_corpus_config,
     split_list,
+    with_paths_from,
 )
 from conformer_asr.recipe.training_setup import load_train_config
 
@@ -33,6 +35,8 @@ MAX_DEFAULT_JOBS = 8
 class Plan:
     def __init__(self, given: Mapping[str, str]) -> None:
         """`given` holds run.sh's options by name; an empty one was not given."""
+
+        given = with_paths_from(given["caller_dir"], given)
 
         def given_for(options: type[Settings]) -> dict[str, Any]:
             return {name: given[name] for name in options.model_fields if given.get(name)}
@@ -44,7 +48,11 @@ class Plan:
         self.data = Path("data", self.run.corpus)
         self.experiment = Experiment(Path("exp", self.run.corpus, check_name("tag", self.run.tag)))
         self._source_file, self._options_file = self.data / "source.json", self.experiment.folder / "options.json"
-        self.source = SourceOptions.parse(read_json(self._source_file) | given_for(SourceOptions), "run.sh")
+        # Another tag may since have prepared the corpus from other parts.
+        self._parts_file = self.experiment.folder / "parts.json"
+        self.trained_parts = read_json(self._parts_file) if self.experiment.has_training() else {}
+        remembered_source = read_json(self._source_file) | self.trained_parts
+        self.source = SourceOptions.parse(remembered_source | given_for(SourceOptions), "run.sh")
         self.options = TagOptions.parse(read_json(self._options_file) | given_for(TagOptions), "run.sh")
 
         self.corpus_dir = Path(self.source.corpus_dir or self.corpus.folder)
@@ -52,7 +60,7 @@ class Plan:
         self.parts = {role: self._parts(role) for role in ("train", "dev", "test")}
         self.sets = set_parts(**self.parts)
         self.eval_sets = [name for name in self.sets if name != "train"]
-        self.lm_texts = [Path(name) for name in split_list(self.options.lm_text) if name != "none"]
+        self.lm_texts = [Path(name) for name in split_list(self.options.lm_text) if name != NO_LM_TEXT]
         self.fbank = FbankConfig.load(self.options.fbank_config)
         self.decode_config = DecodeConfig.load(self.options.decode_config)
         self.export_config = ExportConfig.load(self.options.export_config)
@@ -62,6 +70,9 @@ class Plan:
 
     def remember_options(self) -> None:
         write_json(self._options_file, self.options.model_dump(mode="json", exclude_unset=True))
+
+    def remember_parts(self) -> None:
+        write_json(self._parts_file, {role: ",".join(parts) for role, parts in self.parts.items()})
 
     def store(self, name: str) -> FeatureStore:
         return FeatureStore(self.data / name, self.fbank)
@@ -108,7 +119,7 @@ class Plan:
             **{role: ",".join(parts) for role, parts in self.parts.items()},
             "nj": self.run.nj or min(usable_cores(), MAX_DEFAULT_JOBS),
             "device": self.run.device,
-            "encoding": self.source.encoding,
+            "encoding": self.options.encoding,
             "corpus_dir": self.corpus_dir,
             "url": self.corpus.url if self.downloads else "",
             "lm_text": ",".join(map(str, self.lm_texts)),

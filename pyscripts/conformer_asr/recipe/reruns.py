@@ -6,7 +6,7 @@ from pathlib import Path
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import link_latest, lock, read_json, write_json
 from conformer_asr.base.settings import differences
-from conformer_asr.recipe.options import LAST_STAGE
+from conformer_asr.recipe.options import LAST_STAGE, split_list
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.stages import TRAINING_STAGE, Stage, describe_stage
 from conformer_asr.recipe.training_setup import load_train_config, settings_setup
@@ -44,6 +44,8 @@ def begin_stage(plan: Plan, number: int) -> bool:
     if number < TRAINING_STAGE:  # experiments share these
         lock(CORPUS_LOCK, str(plan.data), wait=True)
     stage = _describe(plan, number)
+    if number == TRAINING_STAGE:
+        plan.remember_parts()
     if number != plan.run.stage and not _why_not_current(stage):
         _link_outputs(stage)
         print(f"Stage {number} ({stage.title}): up to date, skipped", file=sys.stderr)
@@ -78,7 +80,10 @@ def _describe(plan: Plan, number: int) -> Stage:
 def _refuse_changed_settings(plan: Plan) -> None:
     """Before any stage runs, and before the tag remembers the options. The data is compared at stage 4."""
     experiment = plan.experiment
-    if experiment.has_training() and plan.is_prepared:
+    if plan.trained_parts and set(split_list(plan.trained_parts["train"])) != set(plan.parts["train"]):
+        experiment.refuse([f"--train, which was {plan.trained_parts['train']}"])
+    # Defaults follow the size of the training set, so that must be this tag's.
+    if experiment.has_training() and not _why_not_current(describe_stage(plan, 0)):
         if read_json(experiment.lang / TOKENIZER_SETTINGS_FILE).get("nbpe") != plan.nbpe:
             experiment.refuse(["nbpe"])
         experiment.refuse_changed_setup(settings_setup(plan.train_config, plan.fbank, plan.options.seed))

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformer_asr.base.outputs import content_digest, read_json, stat_digest
+from conformer_asr.base.outputs import content_digest, stat_digest
 from conformer_asr.data.corpora import corpus_root, walk_files
 from conformer_asr.data.datadir import TABLES, read_wav_scp
 from conformer_asr.data.wav_scp import audio_digest
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.training_setup import data_setup, settings_setup
-from conformer_asr.runtime.manifest import MANIFEST_FILE
+from conformer_asr.runtime.manifest import MANIFEST_FILE, bundle_files
 from conformer_asr.score.rates import SCORE_FILE
 from conformer_asr.score.results import DECODE_FILE
 from conformer_asr.text.ngram import LM_FILE
@@ -51,23 +51,22 @@ def _decodings(plan: Plan, suffixes: list[str], files: list[str]) -> dict[str, A
 
 
 def _exported(plan: Plan, target: str, suffixes: list[str]) -> dict[str, Any]:
-    manifest = plan.experiment.folder / "export" / target / MANIFEST_FILE
-    bundle = _files(manifest, *map(manifest.with_name, read_json(manifest).get("checksums", {})))
+    folder = plan.experiment.folder / "export" / target
+    bundle = _files(*(folder / name for name in bundle_files(folder)))
     return bundle | _decodings(plan, suffixes, ["text", DECODE_FILE, "wer", "cer", SCORE_FILE])
 
 
 def _prepare(plan: Plan) -> Stage:
     def inputs() -> dict[str, Any]:
-        source = {"--corpus-dir": plan.source.corpus_dir, "--encoding": plan.source.encoding}
-        place = {"the recipe's folder": str(Path.cwd())}  # wav.scp holds absolute paths
-        parts = {f"--{role}": names for role, names in plan.parts.items()}
+        source = {"--corpus-dir": str(plan.corpus_dir.absolute())}
+        source |= {f"--{role}": ",".join(names) for role, names in plan.parts.items()}
         if plan.downloads:
-            return source | place | parts
+            return source
         root = corpus_root(plan.run.corpus, plan.corpus_dir)
         folders = [root / name for names in plan.parts.values() for name in names]
         watched = folders if all(folder.is_dir() for folder in folders) else [root]
         files = stat_digest(path for folder in watched for path in walk_files(folder))
-        return source | place | parts | {f"the files in {root}": files}
+        return source | {"the files of the corpus": files}
 
     def outputs() -> dict[str, Any]:
         # Only that they exist: tables that a user has edited stay, and the later stages follow them.
@@ -80,6 +79,10 @@ def _prepare(plan: Plan) -> Stage:
 def _features(plan: Plan) -> Stage:
     stores = [plan.store(name) for name in ["train_sp", *plan.eval_sets]]
 
+    def inputs() -> dict[str, Any]:
+        place = {"the recipe's folder": str(plan.data.resolve())}  # feats.scp holds absolute paths
+        return place | _audio(plan, *plan.sets) | _files(*(plan.data / "train" / table for table in TABLES))
+
     def outputs() -> dict[str, Any]:
         features = {str(store.folder): store.is_complete() and store.record() for store in stores}
         return features | _files(*(plan.data / "train_sp" / table for table in TABLES))
@@ -87,7 +90,7 @@ def _features(plan: Plan) -> Stage:
     return Stage(
         "speed perturbation and features",
         plan.data / ".stages" / f"1-{stores[0].folder.name}.json",
-        lambda: _audio(plan, *plan.sets) | _files(*(plan.data / "train" / table for table in TABLES)),
+        inputs,
         outputs,
         {link: target for store in stores for link, target in store.links().items()}
         | {plan.data / "cmvn.ark": stores[0].folder / "cmvn.ark"},
@@ -108,7 +111,7 @@ def _lm(plan: Plan) -> Stage:
     def inputs() -> dict[str, Any]:
         texts = {str(path.absolute()): content_digest(path) for path in plan.lm_texts}
         tables = _files(plan.lang / TOKENS_FILE, plan.data / "train" / "text", plan.data / "dev" / "text")
-        return tables | texts | {"--encoding": plan.source.encoding}
+        return tables | texts | {"--encoding": plan.options.encoding}
 
     stamp = plan.data / ".stages" / f"3-{plan.lm.name}.json"
     return Stage("language model", stamp, inputs, lambda: _files(plan.lm / LM_FILE), {plan.data / "lm": plan.lm})

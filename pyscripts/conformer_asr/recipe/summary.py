@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 from conformer_asr.data.datadir import read_wav_scp
@@ -34,8 +33,7 @@ def summary(plan: Plan) -> list[str]:
 
     if last >= ONNX_STAGE:
         sample = next(iter(read_wav_scp(plan.data / plan.eval_sets[-1]).values())).source
-        program = shutil.which("conformer-asr") or "conformer-asr"
-        command = [_short(program), "transcribe", str(export / "onnx"), _short(sample)]
+        command = ["utils/conformer-asr", "transcribe", str(export / "onnx"), _short(sample)]
     else:
         command = ["./run.sh", "--corpus", plan.run.corpus, "--tag", plan.run.tag, "--stage", str(last + 1)]
     return ["", *lines, "", f"Next: {shlex.join(command)}"]

@@ -19,7 +19,7 @@ def settings_setup(config: TrainConfig, fbank: FbankConfig, seed: int) -> dict[s
 
 def data_setup(store: FeatureStore, lang: Path) -> dict[str, Any]:
     return {
-        "features": store.values_digest(),
+        "audio": store.audio_content_digest(),
         "transcripts": content_digest(store.data_dir / "text"),
         "tokens": content_digest(lang / "tokens.txt"),
     }

@@ -6,7 +6,7 @@ from typing import Literal
 from conformer_asr.base.config import FbankConfig, SearchConfig
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.experiment import read_versioned
-from conformer_asr.base.outputs import content_digest, write_json
+from conformer_asr.base.outputs import content_digest, read_json, write_json
 from conformer_asr.base.settings import Settings
 
 MANIFEST_FILE = "manifest.json"
@@ -47,6 +47,11 @@ def save_manifest(manifest: Manifest, folder: Path) -> None:
     files = sorted(path for path in folder.iterdir() if path.name != MANIFEST_FILE)
     checksums = {path.name: content_digest(path) for path in files}
     write_json(folder / MANIFEST_FILE, manifest.as_dict() | {"checksums": checksums})
+
+
+def bundle_files(folder: Path) -> list[str]:
+    """The names that the manifest in `folder` claims, and its own."""
+    return [MANIFEST_FILE, *read_json(folder / MANIFEST_FILE).get("checksums", {})]
 
 
 def load_manifest(folder: Path) -> Manifest:

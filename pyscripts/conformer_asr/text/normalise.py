@@ -1,21 +1,22 @@
 """The one normalisation for transcripts, LM text and both sides of scoring. docs/stages.md states its rules."""
 
-import re
 import unicodedata
 from collections.abc import Iterable
+
+import regex
 
 NORMALISATION = "nfkc-upper-1"  # recorded in bundles
 
 _HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _TAG = r"<[^\s<>\[\]]+>|\[[^\s<>\[\]]+\]"
-_LETTER = rf"(?:[^\W_{_HAN}]|[\u0300-\u036f])"
+_LETTER = rf"(?:(?![{_HAN}])[\p{{L}}\p{{N}}]\p{{M}}*)"
 # An apostrophe between letters, and a point or colon between digits, belong to the word.
 _WORD = rf"{_LETTER}+(?:(?:'|(?<=\d)[.:](?=\d)){_LETTER}+)*"
-_UNIT = re.compile(rf"{_TAG}|[{_HAN}]|{_WORD}")
-_IS_HAN = re.compile(f"[{_HAN}]").fullmatch
-_IS_TAG = re.compile(_TAG).fullmatch
-_SPACE_INSIDE_CHINESE = re.compile(f"(?<=[{_HAN}]) (?=[{_HAN}])")
-_APOSTROPHES_AND_INVISIBLES = re.compile("([\u2018\u2019\u02bc])|[\u00ad\u200b-\u200d\u2060\ufeff]")
+_UNIT = regex.compile(rf"{_TAG}|[{_HAN}]|{_WORD}")
+_IS_HAN = regex.compile(f"[{_HAN}]").fullmatch
+_IS_TAG = regex.compile(_TAG).fullmatch
+_SPACE_INSIDE_CHINESE = regex.compile(f"(?<=[{_HAN}]) (?=[{_HAN}])")
+_APOSTROPHES_AND_INVISIBLES = regex.compile("([\u2018\u2019\u02bc])|[\u00ad\u200b-\u200d\u2060\ufeff]")
 _SENTENCE_MARKS = ("<s>", "</s>")
 
 

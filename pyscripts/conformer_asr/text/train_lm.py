@@ -19,7 +19,7 @@ def train_lm(lang: Path, lines: Iterable[str], dev_lines: Sequence[str], order: 
         raise UserError(f"The LM's order must be from {MIN_LM_ORDER} to {MAX_LM_ORDER}, which kenlm can load.")
     if not dev_lines:
         raise UserError("The dev set has no transcripts to measure the perplexity on.")
-    refuse_foreign_dir(folder, REPORT_FILE)
+    refuse_foreign_dir(folder, [LM_FILE, REPORT_FILE])
     tokenizer = Tokenizer(lang)
     tokens = tokenizer.vocabulary.tokens
     words = [token for token in tokens if token not in (BLANK, BOUNDARY)]

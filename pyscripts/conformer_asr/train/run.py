@@ -78,7 +78,7 @@ def train_experiment(
             f"{len(train_examples)} utterances: {device}, {'bf16' if trainer.bf16 else 'fp32'}, "
             f"{torch.get_num_threads()} threads{', with the pinyin loss' if pinyin else ''}"
         )
-        checkpoints = Checkpoints(experiment.checkpoints, config.average_epochs)
+        checkpoints = Checkpoints(experiment.checkpoints, keep=min(config.average_epochs, max(1, config.epochs // 3)))
         trainer.fit(train_examples, dev_examples, checkpoints, setup["seed"])
 
         longest = max(int(MIN_PIECE_SECONDS * frames_per_second), *(one.place.frames for one in train_examples))
