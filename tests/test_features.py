@@ -87,3 +87,11 @@ def test_silence_gives_finite_features(samples, frames):
     assert features.shape == (frames, 80)
     assert np.isfinite(features).all()
     assert is_silence(features)
+
+
+def test_a_cut_falls_in_the_first_real_pause():
+    features = np.random.default_rng(0).normal(15, 1, (600, 80))
+    for start, end in ((0, 40), (120, 130), (200, 260), (400, 500)):  # too early, too short, right, later
+        features[start:end] -= 10
+    assert first_pause(features, 100) == pytest.approx(230, abs=3)
+    assert 50 <= first_pause(np.zeros((200, 80)), 100) <= 200

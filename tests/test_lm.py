@@ -12,7 +12,7 @@ from conformer_asr.text.ngram import NgramLM
 from conformer_asr.text.tokenizer import Tokenizer, train_tokenizer
 from conformer_asr.text.train_lm import train_lm
 from conformer_asr.text.vocabulary import SPECIAL_TOKENS, Vocabulary
-from support import DEMO, reference_program
+from support import DEMO, ROOT, reference_program, run
 
 
 def markov_sentences(count, size, seed):
@@ -105,3 +105,13 @@ def test_a_folder_of_the_user_is_not_replaced(tmp_path):
     with pytest.raises(UserError, match="not made by this step"):
         train_lm(tmp_path / "lang", ["a b"], ["a"], 2, tmp_path / "mine")
     assert (tmp_path / "mine/notes").read_text() == "keep"
+
+
+@pytest.mark.parametrize(("content", "message"), [(b"\n", "is empty"), ("你好".encode("gbk"), "--encoding gbk")])
+def test_unusable_lm_text_is_refused(tmp_path, content, message):
+    train_tokenizer(["a b"], 10, tmp_path / "lang")
+    (tmp_path / "text").write_text("u1 a b\n")
+    (tmp_path / "extra.txt").write_bytes(content)
+    arguments = ["--lm-text", "extra.txt", "lang", ".", ".", "lm"]
+    assert message in run(ROOT / "steps/train_lm.sh", *arguments, cwd=tmp_path, status=1)
+    assert not (tmp_path / "lm").exists()

@@ -9,7 +9,6 @@ from conformer_asr.base.config import DecodeConfig, SearchConfig
 from conformer_asr.decode.tuning import Grid
 from conformer_asr.search.beam import Hypothesis, PrefixBeamSearch
 from conformer_asr.search.greedy import greedy_search
-from conformer_asr.search.pauses import best_pause
 from conformer_asr.search.rescore import attention_scores, best_hypothesis
 
 
@@ -93,13 +92,6 @@ def test_rescoring_counts_the_end_but_not_the_padding():
     scores = attention_scores(nbest, lambda tokens: -tokens[:, 1:].astype(float), boundary=2)
     assert scores == {(3, 4, 5): -14, (3,): -5}
     assert [best_hypothesis(nbest, scores, weight).tokens for weight in (0, 0.5)] == [(3, 4, 5), (3,)]
-
-
-def test_a_cut_falls_in_the_longest_pause_between_words():
-    path = [0] * 9 + [3, 3, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 3, 0, 0, 3, 4]
-    assert best_pause(peaked(path), 0, lambda token: token == 3) == 20
-    assert best_pause(peaked(path), 0, lambda token: True) == 14
-    assert best_pause(peaked([3, 4] * 5), 0, lambda token: True) == 10
 
 
 def test_an_lm_that_hurts_gets_weight_zero():

@@ -19,6 +19,10 @@ class FbankConfig(Settings):
     frame_length_ms: int = Field(default=25, ge=10, le=100)
     frame_shift_ms: int = Field(default=10, ge=1, le=100)
 
+    @property
+    def frames_per_second(self) -> float:
+        return 1000 / self.frame_shift_ms
+
 
 class ModelConfig(Settings):
     dim: PositiveInt = 144

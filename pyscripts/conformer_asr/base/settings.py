@@ -50,6 +50,9 @@ class Settings(BaseModel):
     def load(cls, path: Path) -> Self:
         try:
             values = yaml.load(read_text(path), _UniqueKeyLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise UserError(f"{path}: line {line} is not valid YAML: {error.problem}") from None
         except yaml.YAMLError as error:
             raise UserError(f"{path}: not valid YAML: {error}") from None
         return cls.parse({} if values is None else values, path)

@@ -91,7 +91,9 @@ def train_lm(lang: Path, train: Path, dev: Path, folder: Path, *, order: int, lm
     def lines() -> Iterator[str]:
         yield from read_table(train / "text").values()
         for path in split_list(lm_text):
-            yield from (line for _, line in read_lines(Path(path), encoding))
+            if not (numbered := read_lines(Path(path), encoding)):
+                raise UserError(f"--lm-text {path} is empty.")
+            yield from (line for _, line in numbered)
 
     lm.train_lm(lang, lines(), list(read_table(dev / "text").values()), order, folder)
 

@@ -30,7 +30,7 @@ def export_rknn_bundle(
     if source.manifest.origin != experiment.tuned_digest():
         raise UserError(f"{source.folder} is older than the model or its search. Rerun stage 7.")
     fbank, precision = source.manifest.features, config.rknn.precision
-    window = min(source.manifest.max_frames, int(config.rknn.window_seconds * 1000 / fbank.frame_shift_ms))
+    window = min(source.manifest.max_frames, int(config.rknn.window_seconds * fbank.frames_per_second))
     samples = (
         calibration_features(train_dir, fbank, config.calibration_utterances, window) if precision == "int8" else []
     )

@@ -10,8 +10,8 @@ from conformer_asr.base.config import SearchConfig
 from conformer_asr.base.frames import RECEPTIVE_FIELD, SUBSAMPLING
 from conformer_asr.data.audio import Audio
 from conformer_asr.features.fbank import Fbank, is_silence
+from conformer_asr.features.pauses import first_pause
 from conformer_asr.search.beam import Hypothesis, LanguageModel, PrefixBeamSearch
-from conformer_asr.search.pauses import best_pause
 from conformer_asr.search.rescore import Tokens, attention_scores, best_hypothesis
 from conformer_asr.text.normalise import join_units
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID, Vocabulary
@@ -48,14 +48,14 @@ class Recognizer:
         return self.fbank(audio.resampled(self.fbank.config.sample_rate, speed))
 
     def pieces(self, features: np.ndarray) -> Iterator[Piece]:
-        """Encodes all of the audio. What exceeds `max_frames` is cut at pauses, which a first pass finds."""
+        """Encodes all of the audio. What exceeds `max_frames` is cut at pauses."""
+        overlap = RECEPTIVE_FIELD - SUBSAMPLING  # the front end's, so that each encoder frame is in exactly one piece
         while len(features) >= RECEPTIVE_FIELD:
             end = len(features)
             if end > self.max_frames:
-                first_pass, _ = self.encoder(features[: self.max_frames])
-                end = SUBSAMPLING * best_pause(first_pass, self.blank, self.vocabulary.starts_word)
-            # The overlap is the front end's, so that each encoder frame falls in exactly one piece.
-            span = features[: end + RECEPTIVE_FIELD - SUBSAMPLING]
+                end = first_pause(features[: self.max_frames - overlap], self.fbank.config.frames_per_second)
+                end -= end % SUBSAMPLING
+            span = features[: end + overlap]
             if not is_silence(span):
                 logits, memory = self.encoder(span)
                 yield Piece(_log_softmax(logits), memory)

@@ -38,8 +38,5 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         write_lines(folder / TOKENS_FILE, (f"{token} {index}" for index, token in enumerate(self.tokens)))
 
-    def starts_word(self, index: int) -> bool:
-        return self._spellings[index].startswith(" ")
-
     def decode(self, ids: Iterable[int]) -> str:
         return join_units("".join(self._spellings[index] for index in ids).split())

@@ -28,7 +28,7 @@ from conformer_asr.train.examples import Example, PinyinTargets, is_mostly_chine
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.trainer import Trainer, log
 
-MIN_PIECE_SECONDS = 5  # longer audio is cut at pauses, but never into pieces shorter than this for want of training
+MIN_LIMIT_SECONDS = 2  # audio longer than any in training is cut at pauses, which takes this much to look in
 
 
 def train_experiment(
@@ -55,7 +55,7 @@ def train_experiment(
         tokenizer = Tokenizer(lang)
         transcripts = set(read_table(train.data_dir / "text").values())
         pinyin = PinyinTargets(transcripts) if config.loss.pinyin_weight and is_mostly_chinese(transcripts) else None
-        frames_per_second = 1000 / train.config.frame_shift_ms
+        frames_per_second = train.config.frames_per_second
         max_frames = int(config.max_utterance_seconds * frames_per_second)
         train_examples = _usable(load_examples(train, files, tokenizer, pinyin), max_frames, experiment, "train")
         dev_examples = _usable(load_examples(dev, files, tokenizer), max_frames, experiment, "dev")
@@ -81,7 +81,7 @@ def train_experiment(
         checkpoints = Checkpoints(experiment.checkpoints, keep=min(config.average_epochs, max(1, config.epochs // 3)))
         trainer.fit(train_examples, dev_examples, checkpoints, setup["seed"])
 
-        longest = max(int(MIN_PIECE_SECONDS * frames_per_second), *(one.place.frames for one in train_examples))
+        longest = max(int(MIN_LIMIT_SECONDS * frames_per_second), *(one.place.frames for one in train_examples))
         write_json(experiment.card, ModelCard(model=config.model, fbank=train.config, max_frames=longest).as_dict())
         save_tensors(experiment.weights, checkpoints.average())
         averaged = ", ".join(map(str, checkpoints.epochs()))

@@ -35,7 +35,7 @@ class Trainer:
         self.config = config
         self.device = device
         self.bf16 = config.precision == "bf16" or (config.precision == "auto" and has_native_bf16(device))
-        self._frames_per_second = 1000 / fbank.frame_shift_ms
+        self._frames_per_second = fbank.frames_per_second
         self._batch_frames = int(config.batch_seconds * self._frames_per_second)
 
     def step(self, batch: Batch, learning_rate: float) -> float:
