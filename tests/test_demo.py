@@ -189,9 +189,9 @@ def test_an_fp16_package_handles_audio_longer_than_its_window(demo, bundle, tool
     audio, text = long_recording(12)
     soundfile.write(tmp_path / "long.wav", *audio)
     write_table(tmp_path / "long/wav.scp", {"long": tmp_path / "long.wav"})
-    (tmp_path / "export.yaml").write_text("rknn: {precision: fp16, window_seconds: 3}")
+    (tmp_path / "export.yaml").write_text("rknn: {precision: fp16, window_seconds: 2.5}")
     options = ["--config", tmp_path / "export.yaml", "--target", "rk3568"]
     run(demo.folder / "steps/export_rknn.sh", *options, exp, demo.data / "train", tmp_path / "long")
     package = Bundle(exp / "export/rk3568")
-    assert (package.precision, package.manifest.max_frames) == ("fp16", 300)
+    assert (package.precision, package.manifest.max_frames) == ("fp16", 250)
     assert error_rate(text, read_table(exp / "decode_long_rk3568/text")["long"]) < 0.15

@@ -9,6 +9,7 @@ from conformer_asr.base.config import FbankConfig
 from conformer_asr.data.audio import read_audio
 from conformer_asr.data.tables import read_table, write_table
 from conformer_asr.features.fbank import Fbank, is_silence
+from conformer_asr.features.pauses import first_pause
 from support import ROOT, demo_utterances, reference_program, run, write_noise
 
 MAKE_FBANK = ROOT / "steps/make_fbank.sh"
