@@ -114,7 +114,7 @@ def test_librispeech_checks_the_publishers_sums_and_keeps_test_names(tmp_path, r
     assert "It lists: dev-clean.tar.gz" in run(*command, "--train", "train-typo", status=1)
     run(*command, "--train", "train-clean-5")
     assert read_table(recipe / "data/librispeech/train/text") == {"0-7-0000": "IT'S READ"}
-    assert read_table(recipe / "data/librispeech/test-other/utt2spk") == {"3-7-0000": "3-7"}
+    assert read_table(recipe / "data/librispeech/test-other/utt2spk") == {"3-7-0000": "3"}
 
 
 def test_the_parts_of_a_librispeech_copy_are_found(tmp_path, recipe):

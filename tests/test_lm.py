@@ -53,9 +53,10 @@ def test_every_ngram_equals_lmplz(tmp_path, order):
     assert max(abs(a - b) for key in ours for a, b in zip(ours[key], theirs[key], strict=True)) < 0.02
 
 
-def test_stage_3_perplexity_is_within_one_percent_of_lmplz(tmp_path):
+@pytest.mark.parametrize("nbpe", [80, 5000])  # the larger leaves many pieces unused
+def test_stage_3_perplexity_equals_lmplz(tmp_path, nbpe):
     train, dev = (list(read_table(DEMO / name / "text").values()) for name in ("train", "dev"))
-    train_tokenizer(train, 80, tmp_path / "lang")
+    train_tokenizer(train, nbpe, tmp_path / "lang")
     train_lm(tmp_path / "lang", train, dev, 4, tmp_path / "lm")
     tokenizer = Tokenizer(tmp_path / "lang")
 
@@ -65,7 +66,7 @@ def test_stage_3_perplexity_is_within_one_percent_of_lmplz(tmp_path):
     peer = kenlm.Model(str(lmplz(spelled(train), 4, tmp_path / "peer.arpa")))
     expected = 10 ** (-sum(map(peer.score, spelled(dev))) / sum(len(line.split()) + 1 for line in spelled(dev)))
     reported = float((tmp_path / "lm/perplexity.txt").read_text().split("dev perplexity")[1].split()[0])
-    assert reported == pytest.approx(expected, rel=0.01)
+    assert reported == pytest.approx(expected, rel=0.001)
 
 
 @pytest.mark.parametrize("order", [2, 3, 6])
@@ -81,9 +82,8 @@ def test_stage_3_perplexity_is_within_one_percent_of_lmplz(tmp_path):
 )
 def test_probabilities_sum_to_one(tmp_path, sentences, order):
     vocabulary = Vocabulary([*SPECIAL_TOKENS, *"abcdefghi"])
-    ids = [1, *range(3, len(vocabulary))]
-    names = [vocabulary.tokens[index] for index in ids]
-    write_arpa([[ids.index(token) for token in tokens] for tokens in sentences], names, order, tmp_path / "lm.arpa")
+    ids = {1}.union(*sentences)
+    write_arpa(sentences, vocabulary.tokens, order, tmp_path / "lm.arpa")
     lm = NgramLM(tmp_path / "lm.arpa", vocabulary)
     state = lm.start()
     for token in [*sentences[0], 11, 3, 4]:
@@ -96,6 +96,14 @@ def test_an_lm_for_other_tokens_is_refused(tmp_path):
     write_arpa([[0, 1]], ["HELLO", "WORLD", "<unk>"], 2, tmp_path / "words.arpa")
     with pytest.raises(UserError, match="built for words or for other tokens"):
         NgramLM(tmp_path / "words.arpa", Vocabulary([*SPECIAL_TOKENS, "▁HE", "LLO"]))
+
+
+def test_an_lm_for_a_smaller_bpe_of_the_same_text_is_refused(tmp_path):
+    for nbpe in (6, 12):
+        train_tokenizer(["hello hole"], nbpe, tmp_path / str(nbpe))
+    train_lm(tmp_path / "6", ["hello hole"], ["hello"], 2, tmp_path / "lm")
+    with pytest.raises(UserError, match="other tokens"):
+        NgramLM(tmp_path / "lm/lm.arpa", Vocabulary.load(tmp_path / "12"))
 
 
 def test_a_folder_of_the_user_is_not_replaced(tmp_path):

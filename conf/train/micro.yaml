@@ -11,6 +11,6 @@ model:
 optimizer:
   learning_rate: 0.008
   weight_decay: 0.1
-epochs: 6
-average_epochs: 2
+epochs: 10
+average_epochs: 3
 batch_seconds: 30

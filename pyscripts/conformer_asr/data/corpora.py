@@ -131,8 +131,7 @@ def _read_an4(root: Path, name: str) -> Part:
 
 
 def _read_librispeech(root: Path, name: str) -> Part:
-    # As in Kaldi, a speaker is a reader in one chapter, which keeps utterances and speakers in one sort order.
-    recordings = _recordings(root / name, lambda path: path.stem.rpartition("-")[0], lambda path: path.stem)
+    recordings = _recordings(root / name, lambda path: path.stem.partition("-")[0], lambda path: path.stem)
     transcripts: dict[str, str] = {}
     for path in walk_files(root / name):
         if path.endswith(".trans.txt"):

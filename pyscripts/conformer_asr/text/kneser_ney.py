@@ -3,11 +3,13 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from conformer_asr.base.outputs import atomic_path
+from conformer_asr.text.vocabulary import UNKNOWN
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # for text too small or too regular to estimate them from
 _NEVER = 1e-99  # ARPA's probability of <s>
@@ -24,15 +26,19 @@ class Ngrams:
 
 
 def write_arpa(sentences: Iterable[Sequence[int]], words: Sequence[str], order: int, path: Path) -> list[int]:
-    """`sentences` hold indices into `words`, and every word gets a unigram. Returns the n-grams of each order."""
+    """`sentences` hold indices into `words`, which include <unk>. Returns the number of n-grams of each order."""
     names = [*words, "<s>", "</s>"]
     start, end = len(words), len(words) + 1
     stream = array("i")
     for sentence in sentences:
         stream.extend((start, *sentence, end))
-    orders = _count(np.asarray(stream), len(names), order)
+    # As with lmplz, a word that never occurs is left out, and so is scored as <unk>.
+    listed = np.bincount(stream, minlength=len(names)) > 0
+    listed[names.index(UNKNOWN)] = True
+    names = list(compress(names, listed))
+    orders = _count((np.cumsum(listed, dtype=np.int32) - 1)[np.asarray(stream)], len(names), order)
     probabilities, backoffs = _interpolate(orders)
-    probabilities[0][start] = _NEVER
+    probabilities[0][names.index("<s>")] = _NEVER
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as file:
         file.writelines(_arpa_lines(orders, probabilities, backoffs, names))
     return [len(ngrams.words) for ngrams in orders]

@@ -9,7 +9,7 @@ from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir, write_lin
 from conformer_asr.text.kneser_ney import write_arpa
 from conformer_asr.text.ngram import LM_FILE, NgramLM
 from conformer_asr.text.tokenizer import Tokenizer
-from conformer_asr.text.vocabulary import BLANK, BOUNDARY, UNKNOWN_ID
+from conformer_asr.text.vocabulary import TOKENS_FILE, UNKNOWN_ID
 
 REPORT_FILE = "perplexity.txt"
 
@@ -19,11 +19,8 @@ def train_lm(lang: Path, lines: Iterable[str], dev_lines: Sequence[str], order: 
         raise UserError(f"The LM's order must be from {MIN_LM_ORDER} to {MAX_LM_ORDER}, which kenlm can load.")
     if not dev_lines:
         raise UserError("The dev set has no transcripts to measure the perplexity on.")
-    refuse_foreign_dir(folder, [LM_FILE, REPORT_FILE])
+    refuse_foreign_dir(folder, [LM_FILE, REPORT_FILE, TOKENS_FILE])
     tokenizer = Tokenizer(lang)
-    tokens = tokenizer.vocabulary.tokens
-    words = [token for token in tokens if token not in (BLANK, BOUNDARY)]
-    word_ids = {word: index for index, word in enumerate(words)}
     total = unknown = 0
 
     def sentences() -> Iterator[list[int]]:
@@ -31,12 +28,13 @@ def train_lm(lang: Path, lines: Iterable[str], dev_lines: Sequence[str], order: 
         for ids in filter(None, map(tokenizer.encode, lines)):
             total += len(ids)
             unknown += ids.count(UNKNOWN_ID)
-            yield [word_ids[tokens[index]] for index in ids]
+            yield ids
         if not total:
             raise UserError("The LM text has no words.")
 
     with atomic_dir(folder) as partial:
-        sizes = write_arpa(sentences(), words, order, partial / LM_FILE)
+        tokenizer.vocabulary.save(partial)
+        sizes = write_arpa(sentences(), tokenizer.vocabulary.tokens, order, partial / LM_FILE)
         perplexity = NgramLM(partial / LM_FILE, tokenizer.vocabulary).perplexity(map(tokenizer.encode, dev_lines))
         report = [
             f"{len(sizes)}-gram LM, {sum(sizes)} n-grams, from {total} tokens of which {unknown / total:.2%} unknown",
