@@ -40,13 +40,15 @@ def result_rows(exp):
 
 
 def long_recording(count):
-    utterances = demo_utterances("test", count)
+    utterances = demo_utterances("dev", count)
     samples = np.concatenate([read_audio(str(path)).samples for _, path, _ in utterances])
     return Audio(samples, 16000), " ".join(text for _, _, text in utterances)
 
 
-def error_rate(reference, hypothesis):
-    return editdistance.eval(reference.split(), hypothesis.split()) / len(reference.split())
+def assert_about_as_good_as_precut(hypothesis, reference, count, demo):
+    precut = " ".join(list(read_table(demo.exp / "decode_dev_int8/text").values())[:count])
+    errors, precut_errors = (editdistance.eval(reference.split(), text.split()) for text in (hypothesis, precut))
+    assert errors <= precut_errors + 0.05 * len(reference.split())
 
 
 def test_every_model_is_scored_and_labelled_synthetic(demo):
@@ -118,13 +120,13 @@ def test_batch_norm_is_folded_and_int8_weights_are_int8(bundle):
     assert int8 > 0.9 * sum(np.prod(tensor.dims) for tensor in weights)
 
 
-def test_a_long_recording_is_transcribed_whole(bundle):
+def test_a_long_recording_is_transcribed_whole(demo, bundle):
     audio, text = long_recording(40)
     recognizer = Bundle(bundle).recognizer()
     features = recognizer.features(audio)
     assert len(features) > 10 * recognizer.max_frames
     assert sum(len(piece.log_probs) for piece in recognizer.pieces(features)) == encoder_frames(len(features))
-    assert error_rate(text, recognizer.transcribe(audio)) < 0.15
+    assert_about_as_good_as_precut(recognizer.transcribe(audio), text, 40, demo)
 
 
 def test_transcribe_gives_a_line_for_tiny_and_silent_files_and_carries_on_past_a_bad_one(bundle, tmp_path):
@@ -186,7 +188,7 @@ def test_the_board_package_is_whole_and_scores_like_the_rest(demo, toolkit, tmp_
 
 def test_an_fp16_package_handles_audio_longer_than_its_window(demo, bundle, toolkit, tmp_path):
     exp = shutil.copytree(demo.exp, tmp_path / "exp")
-    audio, text = long_recording(12)
+    audio, text = long_recording(40)
     soundfile.write(tmp_path / "long.wav", *audio)
     write_table(tmp_path / "long/wav.scp", {"long": tmp_path / "long.wav"})
     (tmp_path / "export.yaml").write_text("rknn: {precision: fp16, window_seconds: 2.5}")
@@ -194,4 +196,4 @@ def test_an_fp16_package_handles_audio_longer_than_its_window(demo, bundle, tool
     run(demo.folder / "steps/export_rknn.sh", *options, exp, demo.data / "train", tmp_path / "long")
     package = Bundle(exp / "export/rk3568")
     assert (package.precision, package.manifest.max_frames) == ("fp16", 250)
-    assert error_rate(text, read_table(exp / "decode_long_rk3568/text")["long"]) < 0.15
+    assert_about_as_good_as_precut(read_table(exp / "decode_long_rk3568/text")["long"], text, 40, demo)
