@@ -44,13 +44,13 @@ class Grid:
 def tune_share(recognizer: Recognizer, config: DecodeConfig, dev: Path, job: int, jobs: int) -> dict[str, Any]:
     """The errors at each point of the grid. The networks run once for all points."""
     points = Grid(config).points
+    searches = {(point.lm_weight, point.length_bonus): point for point in points}
     errors = np.zeros(len(points), int)
     words = 0
     for utterance in job_share(spread_sample(read_utterances(dev), config.max_utterances), job, jobs):
         features = recognizer.features(utterance.wav.read_source(utterance.id), utterance.wav.speed)
         chosen: list[list[Hypothesis]] = [[] for _ in points]
         for piece in recognizer.pieces(features):
-            searches = {(point.lm_weight, point.length_bonus): point for point in points}
             nbests = {weights: recognizer.nbest(piece, point) for weights, point in searches.items()}
             attention = recognizer.attention_scores(piece, (one for nbest in nbests.values() for one in nbest))
             for point, hypotheses in zip(points, chosen, strict=True):

@@ -15,7 +15,7 @@ from conformer_asr.features.fbank import Fbank
 def calibration_features(data_dir: Path, config: FbankConfig, count: int, max_frames: int) -> list[np.ndarray]:
     fbank = Fbank(config)
     entries = spread_sample(list(read_wav_scp(data_dir).items()), count)
-    matrices = [fbank(entry.read_source(key).resampled(config.sample_rate, entry.speed)) for key, entry in entries]
+    matrices = [fbank.of_audio(entry.read_source(key), entry.speed) for key, entry in entries]
     usable = [matrix[:max_frames] for matrix in matrices if len(matrix) >= RECEPTIVE_FIELD]
     if not usable:
         raise UserError(f"The utterances of {data_dir} are too short to calibrate on.")

@@ -45,7 +45,7 @@ def extract_share(store: FeatureStore, job: int, jobs: int) -> None:
             # Of the audio, because the last bits of the features vary with the CPU.
             checksum = zlib.crc32(audio.samples.data if entry.is_pipe else Path(source).read_bytes())
             for key, speed in copies[source]:
-                features = fbank(audio.resampled(store.config.sample_rate, speed))
+                features = fbank.of_audio(audio, speed)
                 matrices[key] = (ark.tell() + len(key.encode()) + 1, len(features), [checksum, speed])
                 # Kaldi's only empty matrix is 0 x 0.
                 kaldiio.save_ark(ark, {key: features if len(features) else features.reshape(0, 0)})

@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
+from conformer_asr.data.audio import Audio
 
 PREEMPHASIS = 0.97
 LOWEST_HERTZ = 20
@@ -24,6 +25,9 @@ class Fbank:
         self._window = (povey * INT16_SCALE * self._fft_size).astype(np.float32)
         self._dc_weights = np.full(self._length, (1 - PREEMPHASIS) / self._length, np.float32)
         self._filters = _mel_filters(config, self._fft_size)
+
+    def of_audio(self, audio: Audio, speed: float = 1.0) -> np.ndarray:
+        return self(audio.resampled(self.config.sample_rate, speed))
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """(frames, bins) features of float32 samples between -1 and 1, at the configured rate."""

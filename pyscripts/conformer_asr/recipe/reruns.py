@@ -6,7 +6,7 @@ from pathlib import Path
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import link_latest, lock, read_json, write_json
 from conformer_asr.base.settings import differences
-from conformer_asr.recipe.options import LAST_STAGE, split_list
+from conformer_asr.recipe.options import split_list
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.stages import TRAINING_STAGE, Stage, describe_stage
 from conformer_asr.recipe.training_setup import load_train_config, settings_setup
@@ -67,7 +67,7 @@ def end_stage(plan: Plan, number: int) -> None:
 
 
 def stage_is_current(plan: Plan, number: int) -> bool:
-    return number <= min(plan.run.stop_stage, LAST_STAGE) and not _why_not_current(describe_stage(plan, number))
+    return number <= plan.run.stop_stage and not _why_not_current(describe_stage(plan, number))
 
 
 def _describe(plan: Plan, number: int) -> Stage:

@@ -8,6 +8,7 @@ from conformer_asr.base.outputs import content_digest, stat_digest
 from conformer_asr.data.corpora import corpus_root, walk_files
 from conformer_asr.data.datadir import TABLES, read_wav_scp
 from conformer_asr.data.wav_scp import audio_digest
+from conformer_asr.features.store import CMVN_FILE
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.training_setup import data_setup, settings_setup
 from conformer_asr.runtime.manifest import MANIFEST_FILE, bundle_files
@@ -93,7 +94,7 @@ def _features(plan: Plan) -> Stage:
         inputs,
         outputs,
         {link: target for store in stores for link, target in store.links().items()}
-        | {plan.data / "cmvn.ark": stores[0].folder / "cmvn.ark"},
+        | {plan.data / CMVN_FILE: stores[0].folder / CMVN_FILE},
     )
 
 

@@ -45,7 +45,7 @@ class Recognizer:
         return self.text(self._best(piece) for piece in self.pieces(self.features(audio, speed)))
 
     def features(self, audio: Audio, speed: float = 1.0) -> np.ndarray:
-        return self.fbank(audio.resampled(self.fbank.config.sample_rate, speed))
+        return self.fbank.of_audio(audio, speed)
 
     def pieces(self, features: np.ndarray) -> Iterator[Piece]:
         """Encodes all of the audio. What exceeds `max_frames` is cut at pauses."""
