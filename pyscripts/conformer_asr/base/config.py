@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from conformer_asr.base.frames import RECEPTIVE_FIELD
 from conformer_asr.base.settings import Settings
 
 MIN_LM_ORDER, MAX_LM_ORDER = 2, 6  # what kenlm can load
@@ -14,10 +15,45 @@ ProperFraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class FbankConfig(Settings):
+    added_keys = ("type", "low_freq", "high_freq", "num_ceps", "use_energy", "deltas", "compress")
+
+    type: Literal["fbank", "mfcc", "imported"] = "fbank"  # imported: num_bins values a frame, of unknown making
     sample_rate: int = Field(default=16000, ge=8000, le=48000)
-    num_bins: int = Field(default=80, ge=7)
+    num_bins: int = Field(default=80, ge=RECEPTIVE_FIELD)
     frame_length_ms: int = Field(default=25, ge=10, le=100)
     frame_shift_ms: int = Field(default=10, ge=1, le=100)
+    low_freq: NonNegativeFloat = 20
+    high_freq: float = 0
+    num_ceps: int = Field(default=13, ge=RECEPTIVE_FIELD)
+    use_energy: bool = True
+    deltas: int = Field(default=0, ge=0, le=2)
+    compress: bool = False
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        if not self.low_freq < self.highest_hertz <= self.sample_rate / 2:
+            raise ValueError("low_freq and high_freq must rise, and lie within half the sample rate")
+        if self.type == "mfcc" and self.num_ceps > self.num_bins:
+            raise ValueError("num_ceps cannot exceed num_bins")
+        return self
+
+    @property
+    def highest_hertz(self) -> float:
+        """As in Kaldi, a high_freq of 0 or less counts down from the Nyquist frequency."""
+        return self.high_freq if self.high_freq > 0 else self.sample_rate / 2 + self.high_freq
+
+    @property
+    def static_dim(self) -> int:
+        return self.num_ceps if self.type == "mfcc" else self.num_bins
+
+    @property
+    def dim(self) -> int:
+        return self.static_dim * (1 + self.deltas)
+
+    @property
+    def is_spectrum(self) -> bool:
+        """Whether the values of a frame are log energies, in order of frequency."""
+        return self.type == "fbank" and not self.deltas
 
     @property
     def frames_per_second(self) -> float:

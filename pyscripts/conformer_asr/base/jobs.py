@@ -1,5 +1,6 @@
 """How a job array divides its work, and hands its results to the step that merges them."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,6 +9,10 @@ from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import read_json, write_json
 
 Item = TypeVar("Item")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def job_share(items: Sequence[Item], job: int, jobs: int) -> Sequence[Item]:

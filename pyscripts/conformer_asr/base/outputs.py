@@ -8,13 +8,15 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from conformer_asr.base.errors import UserError
 
 DIGEST_LENGTH = 16
 MISSING = "missing"
+_LINES_PER_WRITE = 10_000
 
 
 def digest(value: Any) -> str:
@@ -93,15 +95,24 @@ def refuse_foreign_dir(path: Path, own_names: Collection[str]) -> None:
         raise UserError(f"{path} holds {', '.join(sorted(foreign)[:3])}, not made by this step. Move that elsewhere.")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
     with atomic_path(path) as partial, partial.open("wb") as file:
-        file.write(content)
+        yield file
         file.flush()
         os.fsync(file.fileno())
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    write_bytes(path, "".join(f"{line}\n" for line in lines).encode())
+    remaining = iter(lines)
+    with atomic_file(path) as file:
+        while batch := list(islice(remaining, _LINES_PER_WRITE)):
+            file.write("\n".join([*batch, ""]).encode(errors="surrogateescape"))
 
 
 def write_json(path: Path, value: Any) -> None:

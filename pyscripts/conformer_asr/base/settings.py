@@ -2,10 +2,17 @@
 
 import difflib
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.textfile import read_text
@@ -25,6 +32,15 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    # Keys that a later release added. They are recorded only when they differ from their defaults, so that the
+    # fingerprints in users' experiments stay valid.
+    added_keys: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _omit_added_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = type(self).model_fields
+        unused = {key for key in self.added_keys if getattr(self, key) == fields[key].default}
+        return {key: value for key, value in serialize(self).items() if key not in unused}
 
     @model_validator(mode="before")
     @classmethod

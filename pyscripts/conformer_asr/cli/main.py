@@ -7,10 +7,27 @@ import sys
 from typing import NoReturn
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.cli import recipe_commands, step_commands, user_commands
+from conformer_asr.cli import (
+    launch_commands,
+    recipe_commands,
+    step_commands,
+    text_commands,
+    tool_commands,
+    train_commands,
+    user_commands,
+)
 from conformer_asr.cli.command import add_command
 from conformer_asr.cli.orphans import end_with_the_run
 
+_COMMAND_MODULES = (
+    user_commands,
+    step_commands,
+    text_commands,
+    train_commands,
+    tool_commands,
+    launch_commands,
+    recipe_commands,
+)
 _TRAIN_MODULES = ("kaldiio", "onnx", "pypinyin", "safetensors", "sentencepiece", "torch")
 
 
@@ -22,7 +39,7 @@ def main() -> NoReturn:
         description="Conformer speech recognition. The scripts in a recipe's steps/ call further commands.",
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (user_commands, step_commands, recipe_commands):
+    for module in _COMMAND_MODULES:
         for handler in module.COMMANDS:
             add_command(commands, handler, listed=module is user_commands)
     arguments = vars(parser.parse_args())

@@ -1,4 +1,4 @@
-"""The commands behind utils/stages.sh and utils/launch.sh. OPTIONS are run.sh's, as name=value."""
+"""The commands behind utils/stages.sh. OPTIONS are run.sh's, as name=value."""
 
 from typing import TYPE_CHECKING
 
@@ -52,10 +52,4 @@ def recipe_summary(options: list[str]) -> None:
     print("\n".join(summary(_plan(options))))
 
 
-def launch(arguments: list[str]) -> None:
-    from conformer_asr.recipe import launcher
-
-    launcher.launch(arguments)
-
-
-COMMANDS = (recipe_check, recipe_start, recipe_begin, recipe_end, recipe_summary, launch)
+COMMANDS = (recipe_check, recipe_start, recipe_begin, recipe_end, recipe_summary)

@@ -1,10 +1,7 @@
 """The commands behind the scripts in steps/, local/ and utils/, which document their arguments."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from conformer_asr.base.errors import UserError
 
 if TYPE_CHECKING:
     from conformer_asr.features.store import FeatureStore
@@ -30,14 +27,6 @@ def prepare_corpus(corpus: str, corpus_dir: Path, data: Path, *, train: str, dev
     parts = {"train": train, "dev": dev, "test": test}
     sets = prepare.set_parts(**{role: [check_name(role, name) for name in split_list(parts[role])] for role in parts})
     prepare.prepare_corpus(corpus, corpus_dir, sets, data)
-
-
-def perturb_speed(source: Path, destination: Path) -> None:
-    from conformer_asr.data import datadir
-
-    if destination.resolve() == source.resolve():
-        raise UserError("The perturbed copies need a directory of their own.")
-    datadir.write_utterances(destination, datadir.perturb_speed(datadir.read_utterances(source)))
 
 
 def _store(data_dir: Path, fbank_config: Path) -> "FeatureStore":
@@ -69,55 +58,6 @@ def fbank_finish(data_dir: Path, jobs: int, *, config: Path) -> None:
     from conformer_asr.features.archive import finish_extraction
 
     finish_extraction(_store(data_dir, config), jobs)
-
-
-def train_tokens(data_dir: Path, lang: Path, *, nbpe: int) -> None:
-    from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir
-    from conformer_asr.data.tables import read_table
-    from conformer_asr.text.tokenizer import BPE_FILE, train_tokenizer
-    from conformer_asr.text.vocabulary import TOKENIZER_SETTINGS_FILE, TOKENS_FILE
-
-    refuse_foreign_dir(lang, [TOKENS_FILE, BPE_FILE, TOKENIZER_SETTINGS_FILE])
-    with atomic_dir(lang) as partial:
-        train_tokenizer(read_table(data_dir / "text").values(), nbpe, partial)
-
-
-def train_lm(lang: Path, train: Path, dev: Path, folder: Path, *, order: int, lm_text: str, encoding: str) -> None:
-    from conformer_asr.base.textfile import read_lines
-    from conformer_asr.data.tables import read_table
-    from conformer_asr.recipe.options import split_list
-    from conformer_asr.text import train_lm as lm
-
-    def lines() -> Iterator[str]:
-        yield from read_table(train / "text").values()
-        for path in split_list(lm_text):
-            if not (numbered := read_lines(Path(path), encoding)):
-                raise UserError(f"--lm-text {path} is empty.")
-            yield from (line for _, line in numbered)
-
-    lm.train_lm(lang, lines(), list(read_table(dev / "text").values()), order, folder)
-
-
-def train(
-    train_dir: Path,
-    dev_dir: Path,
-    lang: Path,
-    exp: Path,
-    *,
-    config: Path,
-    fbank_config: Path,
-    seed: int,
-    device: str,
-    epochs: int | None = None,
-) -> None:
-    from conformer_asr.base.experiment import Experiment
-    from conformer_asr.recipe.training_setup import data_setup, load_train_config, settings_setup
-    from conformer_asr.train.run import train_experiment
-
-    settings = load_train_config(config, epochs)
-    train_store, dev_store = _store(train_dir, fbank_config), _store(dev_dir, fbank_config)
-    setup = settings_setup(settings, train_store.config, seed) | data_setup(train_store, lang)
-    train_experiment(Experiment(exp), train_store, dev_store, lang, settings, setup=setup, device_name=device)
 
 
 def tune_job(exp: Path, lm: Path, dev: Path, work: Path, job: int, jobs: int, *, config: Path) -> None:
@@ -191,13 +131,9 @@ COMMANDS = (
     wait_for_lock,
     download,
     prepare_corpus,
-    perturb_speed,
     fbank_begin,
     fbank_job,
     fbank_finish,
-    train_tokens,
-    train_lm,
-    train,
     tune_job,
     tune_finish,
     decode_job,

@@ -1,24 +1,41 @@
 """Kaldi tables: one 'key value' line per entry, with unique keys in C order."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from conformer_asr.base.errors import raise_problems
 from conformer_asr.base.outputs import write_lines
-from conformer_asr.base.textfile import read_lines
+from conformer_asr.base.textfile import MAX_LINE_LENGTH, iter_lines
+
+
+def iter_table(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str, str]]:
+    """The line number, key and value of each entry, in the file's order."""
+    max_length = math.inf if path.name == "spk2utt" else MAX_LINE_LENGTH  # one speaker may have a whole corpus
+    for number, line in iter_lines(path, encoding, max_length):
+        fields = line.split(None, 1)
+        yield number, fields[0], fields[1] if len(fields) > 1 else ""
 
 
 def read_table(path: Path, encoding: str | None = None) -> dict[str, str]:
     table: dict[str, str] = {}
-    first_lines: dict[str, int] = {}
-    duplicates = []
-    for number, line in read_lines(path, encoding):
-        key, *value = line.split(maxsplit=1)
-        if first_lines.setdefault(key, number) != number:
-            duplicates.append(f"'{key}' is on lines {first_lines[key]} and {number}")
-        table[key] = "".join(value)
-    raise_problems(f"{path} repeats keys. Keep one line for each:", duplicates)
+    repeated = set()
+    for _, key, value in iter_table(path, encoding):
+        if key in table:
+            repeated.add(key)
+        table[key] = value
+    if repeated:
+        raise_problems(f"{path} repeats keys. Keep one line for each:", describe_repeats(path, repeated, encoding))
     return table
+
+
+def describe_repeats(path: Path, keys: set[str], encoding: str | None = None) -> list[str]:
+    lines = defaultdict(list)
+    for number, key, _ in iter_table(path, encoding):
+        if key in keys:
+            lines[key].append(str(number))
+    return [f"'{key}' is on lines {' and '.join(numbers)}" for key, numbers in lines.items()]
 
 
 def write_table(path: Path, table: Mapping[str, object]) -> None:

@@ -19,7 +19,7 @@ from conformer_asr.text.vocabulary import Vocabulary
 
 def load_network(experiment: Experiment) -> Network:
     card = experiment.load_card()
-    network = Network(card.model, card.fbank.num_bins, len(Vocabulary.load(experiment.lang)))
+    network = Network(card.model, card.fbank.dim, len(Vocabulary.load(experiment.lang)))
     try:
         network.load_state_dict(safetensors.torch.load_file(experiment.weights))
     except SafetensorError as error:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.jobs import usable_cores
 
 USAGE = "launch.sh [--gpu N] [--mem M] [--num-threads N] [--max-jobs-run N] [JOB=1:N] LOG COMMAND..."
 _QUEUE_OPTIONS = ("--gpu", "--mem", "--config")  # mean nothing on one machine
@@ -84,10 +85,6 @@ def _parse(arguments: list[str]) -> tuple[list[Job], int, int]:
     jobs = [Job(Path(log), " ".join(map(_quote, command))) for log, *command in variants]
     threads = counts["--num-threads"]
     return jobs, threads, counts["--max-jobs-run"] or max(1, usable_cores() // threads)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _quote(word: str) -> str:

@@ -9,13 +9,13 @@ from typing import Any
 from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig, TrainConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.jobs import usable_cores
 from conformer_asr.base.outputs import digest, read_json, write_json
 from conformer_asr.base.settings import Settings
 from conformer_asr.data.corpora import corpus_root
 from conformer_asr.data.datadir import read_durations
 from conformer_asr.data.prepare import set_parts
 from conformer_asr.features.store import FeatureStore
-from conformer_asr.recipe.launcher import usable_cores
 from conformer_asr.recipe.options import (
     NO_LM_TEXT,
     RunOptions,

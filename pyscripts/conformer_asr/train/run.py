@@ -68,7 +68,7 @@ def train_experiment(
 
         torch.manual_seed(setup["seed"])
         torch.set_flush_denormal(True)  # confident CTC posteriors underflow, and denormals are slow
-        network = Network(config.model, train.config.num_bins, len(tokenizer.vocabulary))
+        network = Network(config.model, train.config.dim, len(tokenizer.vocabulary))
         mean, deviation = read_cmvn(experiment.folder / CMVN_FILE)
         network.encoder.frontend.mean.copy_(torch.from_numpy(mean))
         network.encoder.frontend.scale.copy_(torch.from_numpy(1 / deviation))
