@@ -4,24 +4,28 @@
 # An empty option takes what the corpus or the tag remembers, or else the default.
 set -euo pipefail
 
-corpus=demo       # demo, an4, librispeech or aishell; each has its defaults in conf/corpus/
+corpus=demo       # demo, an4, librispeech, aishell, or a name for your own data
 tag=default       # names the experiment: exp/CORPUS/TAG
 stage=            # the first stage, which always runs; other stages run only if they are out of date
 stop_stage=8      # 0 data, 1 features, 2 tokens, 3 LM, 4 train, 5 decode, 6 score, 7 ONNX, 8 board package
 setup_only=false  # install everything and stop, for compute nodes with no network
 
-corpus_dir=       # a copy of the corpus; without one, it is downloaded
-train=            # comma-separated parts of the corpus to train on
-dev=              # parts to tune on
-test=             # parts to test on
+corpus_dir=       # a copy of a built-in corpus; without one, it is downloaded
+train=            # comma-separated parts of that corpus; or your own Kaldi data directories, manifests or folders
+dev=              # likewise, to tune on; by default, or with none, your own is split off the training data
+test=             # likewise, to test on
+encoding=         # of your data's text, and of --lm-text; default utf-8
+channel=          # 0, 1, mix or each, for audio whose source does not say; default mix
 
 seed=             # default 0
 nbpe=             # the number of BPE pieces; Chinese characters come on top
 lm_order=         # 2 to 6
 lm_text=          # comma-separated text files for the LM, beside the transcripts; or none
-encoding=         # of those files; default utf-8
+lm_prune=         # count thresholds by order, such as 0,0,1; or none
+lmplz=            # KenLM's lmplz program, for LM text that outgrows memory; or none
+lm=               # a ready ARPA file or kenlm binary, in place of estimating one; or none
 epochs=           # passes over the speed-perturbed training set
-fbank_config=     # default conf/fbank.yaml
+fbank_config=     # default conf/fbank.yaml; for your own telephone speech, conf/fbank_8k.yaml
 train_config=     # one of conf/train/; the default suits the size of the corpus
 decode_config=    # default conf/decode.yaml
 export_config=    # default conf/export.yaml
@@ -29,8 +33,11 @@ target=           # rk3562, rk3566, rk3568, rk3576 or rk3588 (the default)
 
 nj=               # parallel jobs; default one for each core, at most 8
 device=auto       # where to train: auto, cpu or cuda
-cmd=              # the job launcher, in place of those in conf/cmd.sh
+ngpu=             # training processes on each node: GPUs, or ranks with --device cpu
+num_nodes=1       # to train on
+cmd=              # local, slurm, sge or your site's launcher, in place of those in conf/cmd.sh
 
+declare -a typed_arguments=("$@")
 # shellcheck source=utils/parse_options.sh
 . "$(dirname "$0")/utils/parse_options.sh"
 expect_arguments $# 0
@@ -40,8 +47,13 @@ CDPATH='' cd -P "$(dirname "$0")"
 start_run
 
 if begin_stage 0; then
-  [ -z "$url" ] || "local/$corpus/download.sh" "$url" "$corpus_dir" "$train,$dev,$test"
-  steps/prepare_corpus.sh --train "$train" --dev "$dev" --test "$test" "$corpus" "$corpus_dir" "$data"
+  if $own_data; then
+    steps/prepare_sets.sh --nj "$nj" --encoding "$source_encoding" --channel "$channel" --start-dir "$start_dir" \
+      --dev "$dev" --test "$test" "$train" "$data"
+  else
+    [ -z "$url" ] || "local/$corpus/download.sh" "$url" "$corpus_dir" "$train,$dev,$test"
+    steps/prepare_corpus.sh --nj "$nj" --train "$train" --dev "$dev" --test "$test" "$corpus" "$corpus_dir" "$data"
+  fi
   end_stage
 fi
 
@@ -61,7 +73,7 @@ fi
 
 if begin_stage 3; then
   steps/train_lm.sh --order "$lm_order" --lm-text "$lm_text" --encoding "$encoding" \
-    "$lang" "$data/train" "$data/dev" "$lm"
+    "$lang" "$data/train" "$data/dev" "$lm_dir"
   end_stage
 fi
 
@@ -73,7 +85,7 @@ fi
 
 if begin_stage 5; then
   steps/tune_search.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" --config "$decode_config" \
-    "$exp" "$lm/lm.arpa" "$data/dev"
+    "$exp" "$lm_file" "$data/dev"
   for name in $eval_sets; do
     steps/decode.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" "$exp" "$data/$name" "$exp/decode_$name"
   done

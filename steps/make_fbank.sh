@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Computes filterbank features and global CMVN statistics: DATA_DIR/{feats.scp,utt2num_frames,cmvn.ark}.
+# Computes features (filterbanks by default) and global CMVN statistics: DATA_DIR/{feats.scp,utt2num_frames,cmvn.ark}.
 # Usage: steps/make_fbank.sh [options] DATA_DIR
 set -euo pipefail
 
@@ -13,7 +13,7 @@ force=false    # compute them even if the audio and the settings are unchanged
 expect_arguments $# 1
 data=$1
 config=${fbank_config:-$recipe_root/conf/fbank.yaml}
-[ -f "$data/wav.scp" ] || die "$data is not a data directory: it has no wav.scp."
+[ -f "$data/wav.scp" ] || [ -f "$data/feats.scp" ] || die "$data is not a data directory: it has no wav.scp."
 
 exec 7>>"$data/.feats.lock"
 conformer-asr wait-for-lock 7 "$data"

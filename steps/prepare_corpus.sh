@@ -6,8 +6,9 @@ set -euo pipefail
 train=train  # comma-separated parts to train on
 dev=dev      # parts to tune on
 test='test'  # parts to test on; several keep their own names
+nj=4         # how many recordings are read at once
 
 # shellcheck source=utils/step.sh
 . "$(dirname "$0")/../utils/step.sh"
 expect_arguments $# 3
-conformer-asr prepare-corpus --train="$train" --dev="$dev" --test="$test" -- "$@"
+conformer-asr prepare-corpus --train="$train" --dev="$dev" --test="$test" --nj="$nj" -- "$@"

@@ -6,7 +6,8 @@ import pytest
 import soundfile
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.data.audio import Audio, probe_seconds, read_audio
+from conformer_asr.data.audio import Audio, read_audio
+from conformer_asr.data.signals import Clip, load_groups
 from conformer_asr.data.wav_scp import WavEntry
 from support import AWKWARD_NAME, write_noise
 
@@ -38,7 +39,6 @@ def test_formats_are_mixed_to_mono_and_resampled(tmp_path, container, subtype, r
     path = str(tmp_path / "audio")
     soundfile.write(path, np.stack([1.5 * tone(rate), 0.5 * tone(rate)], 1), rate, subtype, format=container)
     assert_is_the_tone(read_audio(path).resampled(16000))
-    assert probe_seconds(path) == pytest.approx(2, abs=0.06)
 
 
 def test_m4a(tmp_path):
@@ -55,20 +55,19 @@ def test_an_mp3_of_variable_rate_with_no_length_header_is_read_whole(tmp_path):
     path = tmp_path / "a.mp3"
     soundfile.write(path, loud_then_silent, 44100, bitrate_mode="VARIABLE", compression_level=0.1)
     path.write_bytes(path.read_bytes().replace(b"Xing", bytes(4), 1))
-    assert probe_seconds(str(path)) == read_audio(str(path)).seconds == pytest.approx(10, abs=0.1)
+    assert read_audio(str(path)).seconds == pytest.approx(10, abs=0.1)
 
 
 def test_speed_changes_pitch_and_length_together():
     assert_is_the_tone(Audio(tone(16000).astype(np.float32), 16000).resampled(16000, 1.1), 484, 2 / 1.1)
 
 
-@pytest.mark.parametrize("read", [read_audio, probe_seconds])
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.mp3", "a.nist"])
-def test_a_truncated_file_is_named(tmp_path, name, read):
+def test_a_truncated_file_is_named(tmp_path, name):
     path = write_noise(tmp_path / name, seconds=5)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(UserError, match=f"{name}: .*truncated"):
-        read(str(path))
+        read_audio(str(path))
 
 
 @pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), (b"", "empty"), (b"text" * 99, "not readable")])
@@ -76,7 +75,7 @@ def test_a_file_without_audio_is_named(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "a.wav").write_bytes(content)
     with pytest.raises(UserError, match=f"a.wav: .*{cause}"):
-        probe_seconds(str(tmp_path / "a.wav"))
+        read_audio(str(tmp_path / "a.wav"))
 
 
 @pytest.mark.parametrize("piped", [True, False])
@@ -87,21 +86,39 @@ def test_a_wav_header_without_a_length_is_read_to_the_end(tmp_path, length, pipe
     content[4:8] = content[40:44] = length.to_bytes(4, "little")
     path.write_bytes(content)
     entry = WavEntry.parse(f"cat {shlex.quote(str(path))} |" if piped else str(path))
-    assert len(entry.read_source("u").samples) == 16000
+    assert len(entry.read().audio.samples) == 16000
 
 
 def test_a_failing_pipe_reports_its_id_and_its_stderr():
     with pytest.raises(UserError, match=r"utterance u7: .*status 3: broken"):
-        WavEntry.parse("(echo broken >&2; exit 3) | cat |").read_source("u7")
+        list(load_groups([[("u7", Clip(WavEntry.parse("(echo broken >&2; exit 3) | cat |")))]]))
 
 
 @pytest.mark.parametrize("source", ["a.wav", f"/x/{AWKWARD_NAME}/a|b.wav", "flac -cd 'a b.flac' |"])
 @pytest.mark.parametrize("speed", [0.9, 1.0])
-def test_wav_entries_round_trip(source, speed):
-    assert WavEntry.parse(str(WavEntry(source, speed))) == (source, speed)
+@pytest.mark.parametrize("channel", [None, 0, 1, "mix"])
+def test_wav_entries_round_trip(source, speed, channel):
+    assert WavEntry.parse(str(WavEntry(source, speed, channel))) == (source, speed, channel)
 
 
 def test_a_perturbed_entry_is_a_pipe_that_really_runs(tmp_path):
     path = write_noise(tmp_path / AWKWARD_NAME / "a.wav")
-    through_shell = WavEntry(str(WavEntry(str(path), 0.9))).read_source("u").samples
+    through_shell = WavEntry(str(WavEntry(str(path), 0.9))).read().audio.samples
     assert np.abs(through_shell - read_audio(str(path)).resampled(16000, 0.9)).max() < 1e-4
+
+
+def test_a_channel_entry_is_a_pipe_that_really_runs(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.stack([0 * tone(16000), tone(16000)], 1), 16000)
+    assert_is_the_tone(WavEntry(str(WavEntry(str(tmp_path / "a.wav"), channel=1))).read().audio.samples)
+
+
+def test_a_recording_past_the_limit_is_refused_from_its_header(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.zeros(25 * 3600), 1)
+    with pytest.raises(UserError, match="limit of 24 hours"):
+        read_audio(str(tmp_path / "a.wav"))
+
+
+def test_an_endless_pipe_is_refused(monkeypatch):
+    monkeypatch.setattr("conformer_asr.data.wav_scp.MAX_PIPE_BYTES", 1 << 22)
+    with pytest.raises(UserError, match="more than the limit"):
+        WavEntry("yes | cat |").read()

@@ -10,8 +10,8 @@ import threading
 import pytest
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.data.download import fetch_corpus
 from conformer_asr.data.tables import read_table
+from conformer_asr.prepare.download import fetch_corpus
 from support import DEMO, ROOT, run, write_noise
 
 PREPARE = ROOT / "steps/prepare_corpus.sh"

@@ -105,7 +105,7 @@ def test_onnx_matches_pytorch_at_lengths_never_traced(demo, bundle, lengths):
 
 def test_a_loud_neighbour_changes_nothing_in_int8(bundle):
     session = open_session(bundle / "encoder.int8.onnx", 1)
-    features = Bundle(bundle).recognizer().features(long_recording(1)[0])
+    features = Bundle(bundle).recognizer().fbank.of_audio(long_recording(1)[0])
     outputs = [
         session.run(None, {"features": np.stack([features, other]), "lengths": np.array([len(features)] * 2)})[0][0]
         for other in (features, 5 * features[::-1])
@@ -123,7 +123,7 @@ def test_batch_norm_is_folded_and_int8_weights_are_int8(bundle):
 def test_a_long_recording_is_transcribed_whole(demo, bundle):
     audio, text = long_recording(40)
     recognizer = Bundle(bundle).recognizer()
-    features = recognizer.features(audio)
+    features = recognizer.fbank.of_audio(audio)
     assert len(features) > 10 * recognizer.max_frames
     assert sum(len(piece.log_probs) for piece in recognizer.pieces(features)) == encoder_frames(len(features))
     assert_about_as_good_as_precut(recognizer.transcribe(audio), text, 40, demo)
@@ -152,7 +152,7 @@ def test_the_bundles_lm_steers_the_search(bundle, tmp_path):
         manifest["search"] |= {"lm_weight": weight, "length_bonus": 0}
         (copy / "manifest.json").write_text(json.dumps(manifest))
         recognizer = Bundle(copy).recognizer()
-        piece = next(recognizer.pieces(recognizer.features(long_recording(1)[0])))
+        piece = next(recognizer.pieces(recognizer.fbank.of_audio(long_recording(1)[0])))
         scores.append(recognizer.nbest(piece, recognizer.search)[0].fusion_score)
     assert scores[0] == 0
     assert scores[1] < -1

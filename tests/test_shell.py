@@ -36,6 +36,11 @@ def test_every_script_has_help(script, tmp_path):
         (["--target", "rk3308"], "no NPU"),
         (["--lm-text", "absent.txt"], "absent.txt is not a file"),
         (["--train-config", "absent.yaml"], "absent.yaml: No such file"),
+        (["--train", "my/folder"], "Give your own data a name"),
+        (["--corpus", "mine", "--train", "absent.csv"], "absent.csv does not exist"),
+        (["--corpus", "mine", "--train", "conf", "--channel", "left"], "a number from 0, mix or each"),
+        (["--corpus", "../mine", "--train", "conf"], "names a folder"),
+        (["--lm", "absent.arpa"], "absent.arpa is not a file"),
         (["demo"], "Wrong number of arguments"),
     ],
 )

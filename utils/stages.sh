@@ -2,15 +2,19 @@
 # run.sh's bookkeeping. conformer-asr resolves the options and decides which stages run; this holds the locks.
 
 # Set by conformer-asr, as are the options that were left empty.
-url='' data='' exp='' lang='' lm='' eval_sets=''
+url='' own_data='' source_encoding='' start_dir='' data='' exp='' lang='' lm_dir='' lm_file='' eval_sets=''
+started='' data_id=''
 
 given_options=("caller_dir=$OLDPWD")
 for option_name in $option_names; do
   given_options+=("$option_name=${!option_name}")
 done
+for ((position = 0; position < ${#typed_arguments[@]}; position++)); do
+  given_options+=("argument$position=${typed_arguments[position]}")
+done
 
 recipe() {
-  conformer-asr "recipe-$1" "${@:2}" "${given_options[@]}"
+  conformer-asr "recipe-$1" "${@:2}" "started=$started" "data_id=$data_id" "${given_options[@]}"
 }
 
 # Assigns each name=value line of $1.

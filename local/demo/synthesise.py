@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 
 from conformer_asr.base.outputs import atomic_dir
-from conformer_asr.data.audio import decode_audio
+from conformer_asr.data.audio import decode_recording
 from conformer_asr.data.tables import write_table
 
 RATE = 16000
@@ -62,7 +62,7 @@ def draw_sentences(rng: random.Random) -> dict[str, list[str]]:
 def speak(sentence: str, voice: str, rng: random.Random) -> np.ndarray:
     options = ["-v", f"{rng.choice(ACCENTS)}+{voice}", "-s", str(rng.randint(150, 190)), "-p", str(rng.randint(35, 65))]
     wav = subprocess.run(["espeak-ng", *options, "-z", "--stdout", sentence], capture_output=True, check=True).stdout
-    speech = decode_audio(wav, sentence).resampled(RATE)
+    speech = decode_recording(wav, sentence).audio.resampled(RATE)
     speech = speech * rng.uniform(0.2, 0.8) / np.abs(speech).max()
     padded = np.pad(speech, [int(rng.uniform(0.05, 0.25) * RATE) for _ in range(2)])
     # A faint noise floor, because no microphone gives digital silence.

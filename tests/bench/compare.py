@@ -12,10 +12,10 @@ from pathlib import Path
 import soundfile
 import torch
 
-from conformer_asr.data.audio import read_audio
-from conformer_asr.data.corpora import AUDIO_SUFFIXES, walk_files
+from conformer_asr.data.audio import AUDIO_SUFFIXES, read_audio
 from conformer_asr.data.tables import write_table
 from conformer_asr.model.hardware import has_native_bf16
+from conformer_asr.prepare.entries import walk_files
 from support import DEMO, ROOT, TOOLS, reference_program
 
 HERE = Path(__file__).parent

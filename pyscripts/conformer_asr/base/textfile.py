@@ -12,7 +12,7 @@ from conformer_asr.base.errors import UserError
 
 MAX_LINE_LENGTH = 5_000_000  # characters; a day of speech has under two million
 _BLOCK_BYTES = 1 << 20
-_BLANKS = " \t\u00a0\u3000\ufeff"
+_BLANKS = " \u00a0\u3000\ufeff"
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -21,10 +21,11 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def iter_lines(
-    path: Path, encoding: str | None = None, max_length: float = MAX_LINE_LENGTH
+    path: Path, encoding: str | None = None, max_length: float = MAX_LINE_LENGTH, *, keep_tabs: bool = False
 ) -> Iterator[tuple[int, str]]:
     """The non-blank lines, stripped, with their numbers. Only a block of the file is in memory at a time."""
     number, unfinished = 0, ""
+    blanks = _BLANKS if keep_tabs else _BLANKS + "\t"
     for block in _blocks(path, encoding):
         # Not str.splitlines, which also breaks at characters that may stand inside a transcript.
         lines = (unfinished + block).split("\n")
@@ -33,7 +34,7 @@ def iter_lines(
         unfinished = lines.pop() if block else ""
         for line in lines:
             number += 1
-            if (line := line.strip(_BLANKS)) and not line.isspace():
+            if (line := line.strip(blanks)) and not line.isspace():
                 yield number, line
 
 

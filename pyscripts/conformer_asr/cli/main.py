@@ -9,6 +9,7 @@ from typing import NoReturn
 from conformer_asr.base.errors import UserError
 from conformer_asr.cli import (
     launch_commands,
+    prepare_commands,
     recipe_commands,
     step_commands,
     text_commands,
@@ -21,6 +22,7 @@ from conformer_asr.cli.orphans import end_with_the_run
 
 _COMMAND_MODULES = (
     user_commands,
+    prepare_commands,
     step_commands,
     text_commands,
     train_commands,
@@ -28,7 +30,7 @@ _COMMAND_MODULES = (
     launch_commands,
     recipe_commands,
 )
-_TRAIN_MODULES = ("kaldiio", "onnx", "pypinyin", "safetensors", "sentencepiece", "torch")
+_TRAIN_MODULES = ("PIL", "kaldiio", "onnx", "pypinyin", "pysubs2", "safetensors", "sentencepiece", "torch")
 
 
 def main() -> NoReturn:

@@ -37,7 +37,7 @@ def recipe_begin(stage: int, options: list[str]) -> None:
 
     plan = _plan(options)
     if reruns.begin_stage(plan, stage):
-        _print_variables(plan.shell_variables())
+        _print_variables(plan.shell_variables(stage))
 
 
 def recipe_end(stage: int, options: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""The commands behind the scripts in steps/, local/ and utils/, which document their arguments."""
+"""The commands behind the steps from features to export, which document their arguments."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,21 +12,6 @@ def wait_for_lock(descriptor: int, name: str) -> None:
     from conformer_asr.base.outputs import lock
 
     lock(descriptor, name, wait=True)
-
-
-def download(url: str, member: str, destination: Path, *, md5: str | None = None, md5_list: str | None = None) -> None:
-    from conformer_asr.data.download import fetch_corpus
-
-    fetch_corpus(url, member, destination, md5, md5_list)
-
-
-def prepare_corpus(corpus: str, corpus_dir: Path, data: Path, *, train: str, dev: str, test: str) -> None:
-    from conformer_asr.data import prepare
-    from conformer_asr.recipe.options import check_name, split_list
-
-    parts = {"train": train, "dev": dev, "test": test}
-    sets = prepare.set_parts(**{role: [check_name(role, name) for name in split_list(parts[role])] for role in parts})
-    prepare.prepare_corpus(corpus, corpus_dir, sets, data)
 
 
 def _store(data_dir: Path, fbank_config: Path) -> "FeatureStore":
@@ -129,8 +114,6 @@ def export_rknn(exp: Path, train_dir: Path, test_dirs: list[Path], *, config: Pa
 
 COMMANDS = (
     wait_for_lock,
-    download,
-    prepare_corpus,
     fbank_begin,
     fbank_job,
     fbank_finish,

@@ -35,13 +35,20 @@ def transcribe(bundle: Path, audio: list[str], *, precision: str | None = None, 
     return status
 
 
-def wav(audio: str, *, speed: float = 1.0) -> None:
-    """Write an audio file, or standard input for "-", as mono 16-bit WAV to standard output."""
-    from conformer_asr.data.audio import decode_audio, encode_wav, read_audio
+def wav(audio: str, *, speed: float = 1.0, channel: str | None = None) -> None:
+    """Write an audio file, or standard input for "-", as mono 16-bit WAV to standard output.
+
+    --channel counts from 0. By default the channels are mixed.
+    """
+    from conformer_asr.data.audio import decode_recording, encode_wav, read_recording
+    from conformer_asr.data.wav_scp import parse_channel
 
     if not 0.5 <= speed <= 2:
         raise UserError("--speed must be between 0.5 and 2.")
-    sound = decode_audio(sys.stdin.buffer.read(), "standard input") if audio == "-" else read_audio(audio)
+    if audio == "-":
+        sound = decode_recording(sys.stdin.buffer.read(), "standard input", parse_channel(channel)).audio
+    else:
+        sound = read_recording(audio, parse_channel(channel)).audio
     sys.stdout.buffer.write(encode_wav(sound.resampled(sound.rate, speed), sound.rate))
 
 

@@ -1,1 +1,1 @@
-"""Kaldi tables, audio, downloads and the public corpora."""
+"""Kaldi tables and data directories, audio and stored features."""

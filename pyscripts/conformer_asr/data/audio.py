@@ -2,8 +2,8 @@
 
 import io
 import re
-from contextlib import suppress
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import soundfile
@@ -11,14 +11,20 @@ import soxr
 
 from conformer_asr.base.errors import UserError
 
+AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".mp3", ".m4a", ".sph")
+MAX_HOURS = 24  # a recording is held in memory whole
+Channel = int | Literal["mix"] | None  # counted from 0. None mixes too, but nobody has asked for that
+
 _HEADER_BYTES = 1024
 _MP3_START = re.compile(rb"ID3|\xff[\xe2-\xff]")
 _ZERO_LENGTH_WAV = re.compile(rb"RIFF.{4}WAVE.{0,200}?data\0{4}(?!LIST)", re.DOTALL)
 _SPHERE_LENGTH = re.compile(rb"NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
 _SHORT_WAV_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _UNKNOWN_WAV_LENGTH = 0x7FFF0000  # programs that write to a pipe state about this length, or more, or 0
+_UNKNOWN_FRAMES = 1 << 62
 _CODEC_PADDING_SECONDS = 0.2
 _BLOCK_FRAMES = 1 << 20
+_SAME_SOUND_CORRELATION = 0.9
 
 
 class Audio(NamedTuple):
@@ -36,25 +42,26 @@ class Audio(NamedTuple):
         return soxr.resample(self.samples, self.rate * speed, rate)
 
 
+class Recording(NamedTuple):
+    """One channel of a file, or their mix, and what the file's channels were like."""
+
+    audio: Audio
+    channels: int
+    channels_differ: bool
+
+
 def read_audio(path: str) -> Audio:
+    return read_recording(path).audio
+
+
+def read_recording(path: str, channel: Channel = None) -> Recording:
+    """A mono file stands for any of its channels, since a pipe may have picked that channel already."""
     with _open(path) as file:
-        return _decode(file, path)
+        return _decode(file, path, channel)
 
 
-def decode_audio(content: bytes, name: str) -> Audio:
-    return _decode(io.BytesIO(content), name)
-
-
-def probe_seconds(path: str) -> float:
-    """The duration, after checking that the file's end is there and readable."""
-    with _open(path) as file:
-        if (sound := _open_sound(file, path)) is not None:
-            with sound, suppress(soundfile.SoundFileError):  # the full decoder then names the fault
-                tail = min(sound.frames, 256)
-                sound.seek(sound.frames - tail)
-                if len(sound.read(tail)) == tail:
-                    return float(sound.frames / sound.samplerate)
-    return read_audio(path).seconds
+def decode_recording(content: bytes, name: str, channel: Channel = None) -> Recording:
+    return _decode(io.BytesIO(content), name, channel)
 
 
 def encode_wav(samples: np.ndarray, rate: int) -> bytes:
@@ -74,18 +81,24 @@ def _open(path: str) -> BinaryIO:
         return io.BytesIO(file.read())
 
 
-def _decode(file: BinaryIO, name: str) -> Audio:
+def _decode(file: BinaryIO, name: str, channel: Channel) -> Recording:
     sound = _open_sound(file, name)
     if sound is None:
-        return _decode_with_ffmpeg(file, name)
-    blocks = []
+        return _decode_with_ffmpeg(file, name, channel)
     with sound:
+        if sound.frames < _UNKNOWN_FRAMES:
+            _check_length(sound.frames / sound.samplerate, name)
         try:
-            while len(block := sound.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
-                blocks.append(block[:, 0] if sound.channels == 1 else block.mean(axis=1))
+            return _to_mono(_blocks(sound), sound.samplerate, name, channel)
         except soundfile.SoundFileError as error:
             raise UserError(f"{name}: the audio is truncated or damaged ({error})") from None
-        return _joined(blocks, sound.samplerate, name)
+
+
+def _blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
+    # numpy converts 16-bit samples to the same floats as libsndfile, several times faster.
+    dtype, scale = ("int16", 2**-15) if sound.subtype == "PCM_16" else ("float32", 1)
+    while len(block := sound.read(_BLOCK_FRAMES, dtype=dtype, always_2d=True)):
+        yield block * np.float32(scale)
 
 
 def _header(file: BinaryIO) -> bytes:
@@ -109,6 +122,8 @@ def _open_sound(file: BinaryIO, name: str) -> soundfile.SoundFile | None:
     try:
         sound = soundfile.SoundFile(file)
     except soundfile.SoundFileError:
+        if header.startswith(b"NIST_1A") and b"shorten" in header:
+            raise UserError(f"{name}: compressed SPHERE. Read it through a pipe: sph2pipe -f wav FILE |") from None
         return None
     if _is_truncated(sound, header):
         sound.close()
@@ -126,7 +141,7 @@ def _is_truncated(sound: soundfile.SoundFile, header: bytes) -> bool:
     return "end-of-stream" in log.lower()
 
 
-def _decode_with_ffmpeg(file: BinaryIO, name: str) -> Audio:
+def _decode_with_ffmpeg(file: BinaryIO, name: str, channel: Channel) -> Recording:
     import av  # slow to import, and needed only for MP3 and M4A
 
     # The format is named so that a playlist cannot make FFmpeg open other files or URLs.
@@ -134,23 +149,45 @@ def _decode_with_ffmpeg(file: BinaryIO, name: str) -> Audio:
     try:
         with av.open(file, "r", format=kind, metadata_errors="replace") as container:
             stream = container.streams.audio[0]
-            to_float = av.AudioResampler(format="fltp")
-            frames = (converted for frame in container.decode(stream) for converted in to_float.resample(frame))
-            audio = _joined([frame.to_ndarray().mean(axis=0) for frame in frames], stream.rate, name)
             # An MP3 file states its length only in the header that also gives it a start time.
             stated = (stream.duration or 0) * (stream.time_base or 0) if kind == "mp4" or stream.start_time else 0
+            _check_length(float(stated), name)
+            to_float = av.AudioResampler(format="fltp")
+            frames = (converted for frame in container.decode(stream) for converted in to_float.resample(frame))
+            recording = _to_mono((frame.to_ndarray().T for frame in frames), stream.rate, name, channel)
     except (av.FFmpegError, IndexError, OSError, ValueError):
         raise UserError(f"{name}: not readable as WAV, FLAC, Ogg, Opus, MP3, M4A or PCM SPHERE audio") from None
-    if audio.seconds < stated - _CODEC_PADDING_SECONDS:
+    if recording.audio.seconds < stated - _CODEC_PADDING_SECONDS:
         raise _truncated(name)
-    return audio
+    return recording
 
 
-def _joined(blocks: list[np.ndarray], rate: int, name: str) -> Audio:
-    samples = np.concatenate(blocks) if blocks else np.zeros(0, np.float32)
+def _to_mono(blocks: Iterable[np.ndarray], rate: int, name: str, channel: Channel) -> Recording:
+    """`blocks` are (frames, channels)."""
+    parts, frames, channels, products = [], 0, 1, np.zeros((1, 1))
+    for block in blocks:
+        frames, channels = frames + len(block), block.shape[1]
+        _check_length(frames / rate, name)
+        if channels == 1:
+            parts.append(block[:, 0])
+        elif not isinstance(channel, int):
+            parts.append(block.mean(axis=1))
+            products = products + block.T @ block
+        elif channel < channels:
+            parts.append(block[:, channel].copy())
+        else:
+            raise UserError(f"{name}: there is no channel {channel}. Its channels are 0 to {channels - 1}.")
+    samples = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.float32), *parts])
     if not np.isfinite(samples).all():
         raise UserError(f"{name}: the audio holds NaN or infinite samples")
-    return Audio(samples, rate)
+    norms = np.sqrt(products.diagonal())
+    differ = (products < _SAME_SOUND_CORRELATION * np.outer(norms, norms)).any()
+    return Recording(Audio(samples, rate), channels, bool(differ))
+
+
+def _check_length(seconds: float, name: str) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise UserError(f"{name}: the recording is longer than the limit of {MAX_HOURS} hours. Split it.")
 
 
 def _truncated(name: str) -> UserError:

@@ -1,70 +1,104 @@
-"""The values of wav.scp: a path or a 'command |', perhaps at another speed."""
+"""The values of wav.scp: a path or a 'command |', perhaps for one channel or at another speed."""
 
+import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterable
+import tempfile
 from contextlib import suppress
 from typing import NamedTuple, Self
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.outputs import digest, stat_digest
-from conformer_asr.data.audio import Audio, decode_audio, read_audio
+from conformer_asr.data.audio import Channel, Recording, decode_recording, read_recording
 
-# A perturbed copy is a real pipe, which Kaldi's programs can run. We recognise it and resample in process.
-_SPEED_COMMAND = "conformer-asr wav --speed"
-_PERTURBED_PIPE = re.compile(rf"(.*\|) {_SPEED_COMMAND} ([\d.]+) - \|")
-_PERTURBED_FILE = re.compile(rf"{_SPEED_COMMAND} ([\d.]+) ((?:[\w@%+=:,./-]|'[^']*'|\"'\")+) \|")
+MAX_PIPE_BYTES = 1 << 32  # the most that a WAV header can describe
+_STDERR_TAIL = 1000
+
+# A channel or a perturbed copy is a real pipe, which Kaldi's programs can run. We recognise it and work in process.
+_COMMAND = "conformer-asr wav"
+_OPTIONS = rf"{_COMMAND}(?= --)(?: --channel (?P<channel>\d+|mix))?(?: --speed (?P<speed>\d+\.?\d*))?"
+_OUR_PIPE = re.compile(rf"(?P<source>.*\|) {_OPTIONS} - \|")
+_OUR_FILE = re.compile(rf"{_OPTIONS} (?P<source>(?:[\w@%+=:,./-]|'[^']*'|\"'\")+) \|")
+_QUOTING = re.compile(r"['\"\\]")
 
 
 class WavEntry(NamedTuple):
     source: str
     speed: float = 1.0
+    channel: Channel = None
 
     @classmethod
     def parse(cls, value: str) -> Self:
-        if match := _PERTURBED_PIPE.fullmatch(value):
-            return cls(match[1], float(match[2]))
-        if match := _PERTURBED_FILE.fullmatch(value):
-            return cls(shlex.split(match[2])[0], float(match[1]))
-        return cls(value)
+        if _COMMAND not in value or not (match := _OUR_PIPE.fullmatch(value) or _OUR_FILE.fullmatch(value)):
+            return cls(value)
+        source = match["source"] if match.re is _OUR_PIPE else _words(match["source"])[0]
+        if match.re is _OUR_FILE and source.endswith("|"):  # a file's name must not become a command
+            return cls(value)
+        return cls(source, float(match["speed"] or 1), parse_channel(match["channel"]))
 
     def __str__(self) -> str:
-        if self.speed == 1:
+        options = "" if self.channel is None else f" --channel {self.channel}"
+        options += "" if self.speed == 1 else f" --speed {self.speed:g}"
+        if not options:
             return self.source
         if self.is_pipe:
-            return f"{self.source} {_SPEED_COMMAND} {self.speed:g} - |"
-        return f"{_SPEED_COMMAND} {self.speed:g} {shlex.quote(self.source)} |"
+            return f"{self.source} {_COMMAND}{options} - |"
+        return f"{_COMMAND}{options} {shlex.quote(self.source)} |"
 
     @property
     def is_pipe(self) -> bool:
         return self.source.endswith("|")
 
-    def read_source(self, utterance: str) -> Audio:
-        """The audio at its original speed."""
-        try:
-            return self._run_pipe() if self.is_pipe else read_audio(self.source)
-        except UserError as error:
-            raise UserError(f"utterance {utterance}: {error}") from None
+    def read(self) -> Recording:
+        """At its original speed."""
+        if self.is_pipe:
+            return decode_recording(self._run_pipe(), f"the output of '{self.source}'", self.channel)
+        return read_recording(self.source, self.channel)
 
     def files(self) -> list[str]:
         """The files that it reads; for a pipe, every word that may name one."""
         if self.is_pipe:
             with suppress(ValueError):
-                return shlex.split(self.source)
+                words = [word.removeprefix("<") for word in _words(self.source)]
+                if words[0] == "cd" and words[2:3] == ["&&"]:
+                    return [os.path.join(words[1], word) for word in words[3:] if word]
+                return words
         return [self.source]
 
-    def _run_pipe(self) -> Audio:
+    def starting_in(self, folder: str) -> Self:
+        """The same entry, with its relative paths starting at `folder` wherever it is read."""
+        if not self.is_pipe:
+            return self._replace(source=os.path.join(folder, self.source))
+        if any(not os.path.isabs(word) and os.path.isfile(os.path.join(folder, word)) for word in self.files()):
+            return self._replace(source=f"cd {shlex.quote(folder)} && {self.source}")
+        return self
+
+    def _run_pipe(self) -> bytes:
         command = ["bash", "-o", "pipefail", "-c", self.source.removesuffix("|")]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        if result.returncode:
-            stderr = result.stderr.decode(errors="replace").strip()
-            raise UserError(f"'{self.source}' exited with status {result.returncode}: {stderr}")
-        return decode_audio(result.stdout, f"the output of '{self.source}'")
+        blocks, size = [], 0
+        with tempfile.TemporaryFile() as stderr:
+            with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr) as process:
+                while process.stdout and (block := process.stdout.read(1 << 20)):
+                    blocks.append(block)
+                    if (size := size + len(block)) > MAX_PIPE_BYTES:
+                        process.kill()
+                        raise UserError(f"'{self.source}' writes more than the limit of 4 GiB. Split the recording.")
+            if process.returncode:
+                stderr.seek(0)
+                message = stderr.read()[-_STDERR_TAIL:].decode(errors="replace").strip()
+                raise UserError(f"'{self.source}' exited with status {process.returncode}: {message}")
+        return b"".join(blocks)
 
 
-def audio_digest(entries: Iterable[tuple[str, WavEntry]]) -> str:
-    """Changes when an entry does, or a file that one reads."""
-    ordered = sorted(entries)
-    files = dict.fromkeys(path for _, entry in ordered for path in entry.files())
-    return digest([ordered, stat_digest(files)])
+def parse_channel(text: str | None) -> Channel:
+    if not text:
+        return None
+    if text == "mix":
+        return "mix"
+    if not text.isdecimal():
+        raise UserError(f"--channel {text} is unknown. Give a number from 0, or mix (or each, to prepare data).")
+    return int(text)
+
+
+def _words(command: str) -> list[str]:
+    return shlex.split(command) if _QUOTING.search(command) else command.split()  # shlex is slow

@@ -9,9 +9,9 @@ from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import job_share
 from conformer_asr.base.outputs import write_json
-from conformer_asr.data.datadir import read_wav_scp
+from conformer_asr.data.datadir import read_signals
+from conformer_asr.data.signals import group_by_recording, load_groups, signals_digest
 from conformer_asr.data.tables import write_table
-from conformer_asr.data.wav_scp import audio_digest
 from conformer_asr.runtime.recognizer import Recognizer
 from conformer_asr.score.rates import clear_scores
 from conformer_asr.score.results import DECODE_FILE
@@ -43,16 +43,16 @@ def open_system(model: Path, precision: str | None) -> System:
 
 
 def decode_share(system: System, data_dir: Path, job: int, jobs: int) -> dict[str, Any]:
-    entries = list(read_wav_scp(data_dir).items())
-    audio_state = audio_digest(entries)
+    signals = read_signals(data_dir).items()
+    audio_state = signals_digest(signals)
+    fbank = system.recognizer.fbank
     texts = {}
     busy_seconds = audio_seconds = 0.0
-    for key, entry in job_share(entries, job, jobs):
-        audio = entry.read_source(key)
+    for utterance in load_groups(job_share(group_by_recording(signals), job, jobs)):
         started = time.perf_counter()
-        texts[key] = system.recognizer.transcribe(audio, entry.speed)
+        texts[utterance.id] = system.recognizer.transcribe_features(fbank.of_utterance(utterance))
         busy_seconds += time.perf_counter() - started
-        audio_seconds += audio.seconds / entry.speed
+        audio_seconds += utterance.seconds(fbank.config)
     about = {
         "system": system.name,
         "origin": system.origin,
@@ -66,7 +66,7 @@ def decode_share(system: System, data_dir: Path, job: int, jobs: int) -> dict[st
 def write_decoding(shares: list[dict[str, Any]], data_dir: Path, folder: Path) -> None:
     if any(share["about"] != shares[0]["about"] for share in shares):
         raise UserError(f"The model or the audio of {data_dir} changed during decoding. Run it again.")
-    if (folder / "wav.scp").exists():
+    if (folder / "wav.scp").exists() or (folder / "feats.scp").exists():
         raise UserError(f"{folder} is a data directory, whose text would be replaced. Name another output folder.")
     busy, seconds = (sum(share[key] for share in shares) for key in ("busy", "seconds"))
     clear_scores(folder)

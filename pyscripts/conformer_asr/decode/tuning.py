@@ -9,10 +9,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from conformer_asr.base.config import DecodeConfig, SearchConfig
+from conformer_asr.base.errors import raise_problems
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import job_share, spread_sample
 from conformer_asr.base.outputs import write_lines
-from conformer_asr.data.datadir import read_utterances
+from conformer_asr.data.datadir import read_signals
+from conformer_asr.data.signals import group_by_recording, load_groups
+from conformer_asr.data.tables import read_table
 from conformer_asr.runtime.recognizer import Recognizer
 from conformer_asr.score.align import word_units
 from conformer_asr.search.beam import Hypothesis
@@ -47,8 +50,11 @@ def tune_share(recognizer: Recognizer, config: DecodeConfig, dev: Path, job: int
     searches = {(point.lm_weight, point.length_bonus): point for point in points}
     errors = np.zeros(len(points), int)
     words = 0
-    for utterance in job_share(spread_sample(read_utterances(dev), config.max_utterances), job, jobs):
-        features = recognizer.features(utterance.wav.read_source(utterance.id), utterance.wav.speed)
+    signals, references = read_signals(dev), read_table(dev / "text")
+    raise_problems(f"In {dev}, these utterances lack audio or text:", sorted(signals.keys() ^ references.keys()))
+    groups = group_by_recording(spread_sample(list(signals.items()), config.max_utterances))
+    for utterance in load_groups(job_share(groups, job, jobs)):
+        features = recognizer.fbank.of_utterance(utterance)
         chosen: list[list[Hypothesis]] = [[] for _ in points]
         for piece in recognizer.pieces(features):
             nbests = {weights: recognizer.nbest(piece, point) for weights, point in searches.items()}
@@ -56,7 +62,7 @@ def tune_share(recognizer: Recognizer, config: DecodeConfig, dev: Path, job: int
             for point, hypotheses in zip(points, chosen, strict=True):
                 nbest = nbests[point.lm_weight, point.length_bonus]
                 hypotheses.append(best_hypothesis(nbest, attention, point.attention_weight))
-        reference = word_units(utterance.text)
+        reference = word_units(references[utterance.id])
         texts = [recognizer.text(hypotheses) for hypotheses in chosen]
         distances = {text: editdistance.eval(reference, word_units(text)) for text in set(texts)}
         errors += [distances[text] for text in texts]

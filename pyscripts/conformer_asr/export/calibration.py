@@ -8,15 +8,16 @@ from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.frames import RECEPTIVE_FIELD
 from conformer_asr.base.jobs import spread_sample
-from conformer_asr.data.datadir import read_wav_scp
+from conformer_asr.data.datadir import read_signals
+from conformer_asr.data.signals import group_by_recording, load_groups
 from conformer_asr.features.fbank import Fbank
 
 
 def calibration_features(data_dir: Path, config: FbankConfig, count: int, max_frames: int) -> list[np.ndarray]:
     fbank = Fbank(config)
-    entries = spread_sample(list(read_wav_scp(data_dir).items()), count)
-    matrices = [fbank.of_audio(entry.read_source(key), entry.speed) for key, entry in entries]
-    usable = [matrix[:max_frames] for matrix in matrices if len(matrix) >= RECEPTIVE_FIELD]
+    groups = group_by_recording(spread_sample(list(read_signals(data_dir).items()), count))
+    matrices = map(fbank.of_utterance, load_groups(groups))
+    usable = [matrix[:max_frames].copy() for matrix in matrices if len(matrix) >= RECEPTIVE_FIELD]
     if not usable:
         raise UserError(f"The utterances of {data_dir} are too short to calibrate on.")
     return usable

@@ -32,7 +32,7 @@ def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportCo
     manifest = Manifest(
         target="onnx",
         origin=experiment.tuned_digest(),
-        feature_type="kaldi-fbank",
+        feature_type=f"kaldi-{card.fbank.type}",
         features=card.fbank,
         feature_normalisation="global-cmvn-in-encoder",
         text_normalisation=NORMALISATION,

@@ -1,7 +1,8 @@
 """Stage 1: computes features into Kaldi arks in parallel jobs, and reads them back."""
 
 import zlib
-from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 import kaldiio
@@ -10,20 +11,24 @@ from kaldiio.matio import read_matrix_or_vector
 
 from conformer_asr.base.jobs import job_share, load_shares, save_share
 from conformer_asr.base.outputs import digest, partial_path, publish, read_json, remove, write_json
-from conformer_asr.data.datadir import read_wav_scp
+from conformer_asr.data.audio import Audio
+from conformer_asr.data.datadir import read_signals
+from conformer_asr.data.signals import Clip, Loaded, clip_details, group_by_recording, load_groups
 from conformer_asr.data.tables import write_table
-from conformer_asr.data.wav_scp import WavEntry
+from conformer_asr.features.disk import check_disk_space
 from conformer_asr.features.fbank import Fbank
 from conformer_asr.features.store import CMVN_FILE, RECORD_FILE, FeatureStore, MatrixPlace
 
 _ORIGIN_FILE = "origin.json"
 _VARIANCE_FLOOR = 1e-4
+_KALDI_COMPRESSION = 1  # its default: by percentiles of each column, but for very short matrices
 
 
 def begin_extraction(store: FeatureStore) -> None:
     Fbank(store.config)  # a bad setting fails here, once, and not in every job
     work = partial_path(store.folder)
     remove(work)
+    check_disk_space(store)
     # Taken before any audio is read, so a file that changes meanwhile leaves the features stale.
     write_json(work / _ORIGIN_FILE, store.origin())
 
@@ -32,31 +37,37 @@ def extract_share(store: FeatureStore, job: int, jobs: int) -> None:
     """One job: its ark, and a record of where each matrix lies and of its share of the CMVN statistics."""
     work = partial_path(store.folder)
     fbank = Fbank(store.config)
-    copies = defaultdict(list)  # all speeds of a recording go to one job, which decodes it once
-    for key, entry in read_wav_scp(store.data_dir).items():
-        copies[entry.source].append((key, entry.speed))
-
-    stats = np.zeros((2, store.config.num_bins + 1))
+    groups = job_share(group_by_recording(read_signals(store.data_dir).items()), job, jobs)
+    file_checksum = lru_cache(1)(lambda path: zlib.crc32(Path(path).read_bytes()))
+    stats = np.zeros((2, store.config.dim + 1))
     matrices = {}
     with (work / _ark_name(job)).open("wb") as ark:
-        for source in job_share(list(copies), job, jobs):
-            entry = WavEntry(source)
-            audio = entry.read_source(copies[source][0][0])
-            # Of the audio, because the last bits of the features vary with the CPU.
-            checksum = zlib.crc32(audio.samples.data if entry.is_pipe else Path(source).read_bytes())
-            for key, speed in copies[source]:
-                features = fbank.of_audio(audio, speed)
-                matrices[key] = (ark.tell() + len(key.encode()) + 1, len(features), [checksum, speed])
-                # Kaldi's only empty matrix is 0 x 0.
-                kaldiio.save_ark(ark, {key: features if len(features) else features.reshape(0, 0)})
+        for utterance in load_groups(groups):
+            features = fbank.of_utterance(utterance)
+            offset = ark.tell() + len(utterance.id.encode()) + 1
+            matrices[utterance.id] = offset, len(features), _content(utterance, file_checksum)
+            if len(features):
+                method = _KALDI_COMPRESSION if store.config.compress else None
+                kaldiio.save_ark(ark, {utterance.id: features}, compression_method=method)
                 stats += _cmvn_stats(features)
+            else:
+                kaldiio.save_ark(ark, {utterance.id: features.reshape(0, 0)})  # Kaldi's only empty matrix
     save_share(work, job, {"matrices": matrices, "stats": stats.tolist()})
+
+
+def _content(utterance: Loaded, file_checksum: Callable[[str], int]) -> list[object]:
+    """Identifies the input, because the last bits of the features vary with the CPU."""
+    _, signal, content = utterance
+    values = content.samples if isinstance(content, Audio) else content
+    if isinstance(signal, Clip) and not signal.wav.is_pipe:
+        return [file_checksum(signal.wav.source), utterance.speed, *clip_details(signal)]
+    return [zlib.crc32(values.tobytes()), utterance.speed]
 
 
 def finish_extraction(store: FeatureStore, jobs: int) -> None:
     work = partial_path(store.folder)
     origin = read_json(work / _ORIGIN_FILE)
-    stats = np.zeros((2, store.config.num_bins + 1))
+    stats = np.zeros((2, store.config.dim + 1))
     locations, frames, checksums = {}, {}, {}
     for job, share in enumerate(load_shares(work, jobs), 1):
         stats += share["stats"]

@@ -7,9 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import digest, link_latest, read_json
-from conformer_asr.data.datadir import read_wav_scp
+from conformer_asr.data.datadir import data_digest, has_features_only
 from conformer_asr.data.tables import read_table
-from conformer_asr.data.wav_scp import audio_digest
 
 CMVN_FILE = "cmvn.ark"
 RECORD_FILE = "features.json"
@@ -30,7 +29,7 @@ class FeatureStore:
 
     def origin(self) -> dict[str, str]:
         """All that the files depend on, beside the settings. feats.scp holds absolute paths, so the place counts."""
-        return {"audio": audio_digest(read_wav_scp(self.data_dir).items()), "place": str(self.folder.resolve())}
+        return {"audio": data_digest(self.data_dir), "place": str(self.folder.resolve())}
 
     def record(self) -> dict[str, Any]:
         return read_json(self.folder / RECORD_FILE)
@@ -49,7 +48,8 @@ class FeatureStore:
 
     def links(self) -> dict[Path, Path]:
         """The places where Kaldi looks, and what each leads to."""
-        return {self.data_dir / name: self.folder / name for name in _LINKED_FILES}
+        names = [CMVN_FILE] if has_features_only(self.data_dir) else _LINKED_FILES  # there, feats.scp is the input
+        return {self.data_dir / name: self.folder / name for name in names}
 
     def link(self) -> None:
         for link, target in self.links().items():

@@ -15,7 +15,10 @@ from conformer_asr.base.settings import Settings
 LAST_STAGE = 8
 NPU_TARGETS = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588")
 CORPUS_CONFIGS = Path("conf/corpus")
-NO_LM_TEXT = "none"
+OWN_DATA_CONFIG = Path("conf/own_data.yaml")
+DEFAULT_FBANK_CONFIG = Path("conf/fbank.yaml")
+ROLES = ("train", "dev", "test")
+NONE = "none"  # drops an option that is remembered
 _PATH_OPTIONS = ("corpus_dir", "fbank_config", "train_config", "decode_config", "export_config")
 _NAME = re.compile(r"\w[\w.+-]*")
 
@@ -35,7 +38,9 @@ def with_paths_from(caller_dir: str, given: Mapping[str, str]) -> Mapping[str, s
     if os.path.samefile(caller_dir, "."):
         return given
     paths = {name: os.path.join(caller_dir, given[name]) for name in _PATH_OPTIONS if given.get(name)}
-    texts = [name if name == NO_LM_TEXT else os.path.join(caller_dir, name) for name in split_list(given["lm_text"])]
+    paths |= {"lm": os.path.join(caller_dir, given["lm"])} if given["lm"] not in ("", NONE) else {}
+    paths |= {"lmplz": os.path.join(caller_dir, given["lmplz"])} if "/" in given["lmplz"] else {}
+    texts = [name if name == NONE else os.path.join(caller_dir, name) for name in split_list(given["lm_text"])]
     return {**given, **paths, "lm_text": ",".join(texts)}
 
 
@@ -48,6 +53,8 @@ class RunOptions(Settings):
     stop_stage: int = Field(default=LAST_STAGE, ge=0)
     nj: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    ngpu: NonNegativeInt | None = None
+    num_nodes: PositiveInt = 1
 
 
 class SourceOptions(Settings):
@@ -57,6 +64,16 @@ class SourceOptions(Settings):
     train: str | None = None
     dev: str | None = None
     test: str | None = None
+    encoding: str = "utf-8"
+    channel: str = ""
+    start_dir: str = "."
+
+    @field_validator("channel")
+    @classmethod
+    def _known_channel(cls, channel: str) -> str:
+        if not channel.isdecimal() and channel not in ("", "mix", "each"):
+            raise ValueError("give a number from 0, mix or each")
+        return channel
 
     @field_validator("corpus_dir")
     @classmethod
@@ -71,13 +88,21 @@ class TagOptions(Settings):
     nbpe: PositiveInt | None = None
     lm_order: LmOrder | None = None
     lm_text: str = ""
+    lm_prune: str = ""
+    lmplz: str = ""
+    lm: str = ""
     encoding: str = "utf-8"
     epochs: PositiveInt | None = None
-    fbank_config: Path = Path("conf/fbank.yaml")
+    fbank_config: Path | None = None
     train_config: Path | None = None
     decode_config: Path = Path("conf/decode.yaml")
     export_config: Path = Path("conf/export.yaml")
     target: str = "rk3588"
+
+    @field_validator("lm_prune", "lmplz", "lm")
+    @classmethod
+    def _dropped_by_none(cls, value: str) -> str:
+        return "" if value == NONE else value
 
     @field_validator("target")
     @classmethod
@@ -97,7 +122,14 @@ class SizeDefaults(Settings):
     lm_order: LmOrder
 
 
-class CorpusConfig(Settings):
+class SizedConfig(Settings):
+    sizes: list[SizeDefaults] = Field(min_length=1)
+
+    def defaults_for(self, hours: float) -> SizeDefaults:
+        return next((size for size in self.sizes if size.up_to_hours and hours <= size.up_to_hours), self.sizes[-1])
+
+
+class CorpusConfig(SizedConfig):
     """conf/corpus/NAME.yaml"""
 
     folder: str
@@ -106,14 +138,10 @@ class CorpusConfig(Settings):
     dev: str = "dev"
     test: str = "test"
     find_parts: bool = False
-    sizes: list[SizeDefaults] = Field(min_length=1)
-
-    def defaults_for(self, hours: float) -> SizeDefaults:
-        return next((size for size in self.sizes if size.up_to_hours and hours <= size.up_to_hours), self.sizes[-1])
 
 
-def load_corpus_config(corpus: str) -> CorpusConfig:
-    known = sorted(path.stem for path in CORPUS_CONFIGS.glob("*.yaml"))
-    if corpus not in known:
-        raise UserError(f"--corpus {corpus} is unknown. Choose one of: {', '.join(known)}.")
-    return CorpusConfig.load(CORPUS_CONFIGS / f"{corpus}.yaml")
+class OwnDataConfig(SizedConfig):
+    """conf/own_data.yaml"""
+
+    narrowband_fbank_config: Path
+    chinese_nbpe: PositiveInt

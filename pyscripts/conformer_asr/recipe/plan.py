@@ -1,6 +1,7 @@
 """One run of run.sh with every option resolved, and where each of its outputs goes."""
 
 import os
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -12,22 +13,24 @@ from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import usable_cores
 from conformer_asr.base.outputs import digest, read_json, write_json
 from conformer_asr.base.settings import Settings
-from conformer_asr.data.corpora import corpus_root
 from conformer_asr.data.datadir import read_durations
-from conformer_asr.data.prepare import set_parts
 from conformer_asr.features.store import FeatureStore
+from conformer_asr.prepare.facts import FACTS_FILE, IMPORTED_CONFIG_FILE, Facts
+from conformer_asr.prepare.set_names import set_parts
+from conformer_asr.recipe.corpus import BuiltInCorpus, OwnCorpus, built_in_names
 from conformer_asr.recipe.options import (
-    NO_LM_TEXT,
+    DEFAULT_FBANK_CONFIG,
+    NONE,
+    ROLES,
     RunOptions,
     SizeDefaults,
-    SourceOptions,
     TagOptions,
     check_name,
-    load_corpus_config,
     split_list,
     with_paths_from,
 )
 from conformer_asr.recipe.training_setup import load_train_config
+from conformer_asr.text.ngram import lm_file
 
 MAX_DEFAULT_JOBS = 8
 
@@ -35,59 +38,87 @@ MAX_DEFAULT_JOBS = 8
 class Plan:
     def __init__(self, given: Mapping[str, str]) -> None:
         """`given` holds run.sh's options by name; an empty one was not given."""
+        self.caller_dir = given["caller_dir"]
+        self.arguments = [value for name, value in given.items() if name.startswith("argument")]
+        self.started = int(given.get("started") or time.time_ns())
+        given = with_paths_from(self.caller_dir, given)
 
-        given = with_paths_from(given["caller_dir"], given)
+        def given_for(options: type[Settings], values: Mapping[str, str]) -> dict[str, Any]:
+            return {name: values[name] for name in options.model_fields if values.get(name)}
 
-        def given_for(options: type[Settings]) -> dict[str, Any]:
-            return {name: given[name] for name in options.model_fields if given.get(name)}
-
-        self.run = RunOptions.parse(given_for(RunOptions), "run.sh")
+        self.run = RunOptions.parse(given_for(RunOptions, given), "run.sh")
         if (self.run.stage or 0) > self.run.stop_stage:
             raise UserError(f"--stage {self.run.stage} is past --stop-stage {self.run.stop_stage}.")
-        self.corpus = load_corpus_config(self.run.corpus)
-        self.data = Path("data", self.run.corpus)
+        self.data = Path("data", check_name("corpus", self.run.corpus))
         self.experiment = Experiment(Path("exp", self.run.corpus, check_name("tag", self.run.tag)))
         self._source_file, self._options_file = self.data / "source.json", self.experiment.folder / "options.json"
         # Another tag may since have prepared the corpus from other parts.
         self._parts_file = self.experiment.folder / "parts.json"
         self.trained_parts = read_json(self._parts_file) if self.experiment.has_training() else {}
-        remembered_source = read_json(self._source_file) | self.trained_parts
-        self.source = SourceOptions.parse(remembered_source | given_for(SourceOptions), "run.sh")
-        self.options = TagOptions.parse(read_json(self._options_file) | given_for(TagOptions), "run.sh")
 
-        self.corpus_dir = Path(self.source.corpus_dir or self.corpus.folder)
-        self.downloads = self.source.corpus_dir is None and self.corpus.url is not None
-        self.parts = {role: self._parts(role) for role in ("train", "dev", "test")}
-        self.sets = set_parts(**self.parts)
+        kind = BuiltInCorpus if self.run.corpus in built_in_names() else OwnCorpus
+        # --encoding is for the files that the command names. If it names none, it is for all.
+        names_data = kind is OwnCorpus and any(given.get(role) for role in ROLES)
+        names_lm_text = given.get("lm_text") not in ("", NONE)
+        for_data = {**given, "encoding": ""} if names_lm_text and not names_data else given
+        for_tag = {**given, "encoding": ""} if names_data and not names_lm_text else given
+        self.corpus = kind(self.run.corpus, read_json(self._source_file) | self.trained_parts, for_data)
+        self.options = TagOptions.parse(read_json(self._options_file) | given_for(TagOptions, for_tag), "run.sh")
+
+        self.data_id = given.get("data_id") or digest(self.corpus.identity())  # as it was when the run began
+        self.sets = set_parts(**self.corpus.parts)
         self.eval_sets = [name for name in self.sets if name != "train"]
-        self.lm_texts = [Path(name) for name in split_list(self.options.lm_text) if name != NO_LM_TEXT]
-        self.fbank = FbankConfig.load(self.options.fbank_config)
+        self.lm_texts = [Path(name) for name in split_list(self.options.lm_text) if name != NONE]
         self.decode_config = DecodeConfig.load(self.options.decode_config)
         self.export_config = ExportConfig.load(self.options.export_config)
 
     def remember_source(self) -> None:
-        write_json(self._source_file, self.source.model_dump(mode="json", exclude_unset=True))
+        write_json(self._source_file, self.corpus.source.model_dump(mode="json", exclude_unset=True))
 
     def remember_options(self) -> None:
         write_json(self._options_file, self.options.model_dump(mode="json", exclude_unset=True))
 
     def remember_parts(self) -> None:
-        write_json(self._parts_file, {role: ",".join(parts) for role, parts in self.parts.items()})
+        write_json(self._parts_file, self.corpus.kept_by_tag())
 
     def store(self, name: str) -> FeatureStore:
         return FeatureStore(self.data / name, self.fbank)
 
-    @property
-    def is_prepared(self) -> bool:
-        """What follows from the size of the training set is known only after stage 0."""
-        return (self.data / "train" / "utt2dur").exists()
+    @cached_property
+    def hours(self) -> float:
+        """This, and all that follows from it or from `facts`, is known only after stage 0."""
+        return sum(read_durations(self.data / "train").values()) / 3600
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts.parse(read_json(self.data / FACTS_FILE), self.data / FACTS_FILE)
 
     @cached_property
     def defaults(self) -> SizeDefaults:
-        return self.corpus.defaults_for(sum(read_durations(self.data / "train").values()) / 3600)
+        return self.corpus.config.defaults_for(self.hours)
+
+    @property
+    def fbank_config_path(self) -> Path:
+        if self.options.fbank_config or not isinstance(self.corpus, OwnCorpus):
+            return self.options.fbank_config or DEFAULT_FBANK_CONFIG
+        without_audio = self.facts.sets_without_audio
+        if len(without_audio) == len(self.sets):
+            return self.data / IMPORTED_CONFIG_FILE
+        if without_audio:
+            raise UserError(
+                f"Only some sets have audio, so their features must be made like those of {', '.join(without_audio)}. "
+                "Name those settings with --fbank-config."
+            )
+        return self.corpus.config.narrowband_fbank_config if self.facts.narrowband else DEFAULT_FBANK_CONFIG
+
+    @cached_property
+    def fbank(self) -> FbankConfig:
+        return FbankConfig.load(self.fbank_config_path)
 
     @property
     def nbpe(self) -> int:
+        if not self.options.nbpe and isinstance(self.corpus, OwnCorpus) and self.facts.chinese:
+            return self.corpus.config.chinese_nbpe
         return self.options.nbpe or self.defaults.nbpe
 
     @property
@@ -110,31 +141,46 @@ class Plan:
 
     @property
     def lm(self) -> Path:
-        texts = f"-{digest([os.path.abspath(path) for path in self.lm_texts])[:8]}" if self.lm_texts else ""
-        return self.data / "store" / f"lm-bpe{self.nbpe}-{self.lm_order}gram{texts}"
+        """The folder of the LM, named for all of its settings."""
+        options = self.options
+        if options.lm:
+            return self.data / "store" / f"lm-bpe{self.nbpe}-ready-{digest(os.path.abspath(options.lm))[:8]}"
+        extras = [*map(os.path.abspath, self.lm_texts), *filter(None, [options.lm_prune, options.lmplz])]
+        suffix = f"-{digest(extras)[:8]}" if extras else ""
+        return self.data / "store" / f"lm-bpe{self.nbpe}-{self.lm_order}gram{suffix}"
 
-    def shell_variables(self) -> dict[str, object]:
+    def describe_choices(self) -> str:
+        fbank = self.fbank
+        features = (
+            f"{fbank.dim} imported features" if fbank.type == "imported" else f"{fbank.sample_rate} Hz {fbank.type}"
+        )
+        lm = f"the LM {self.options.lm}" if self.options.lm else f"a {self.lm_order}-gram LM (--lm-order)"
+        return (
+            f"For {self.hours:.2f} h of training speech: sample rate and features {features} "
+            f"(--fbank-config {self.fbank_config_path}), vocabulary of {self.nbpe} BPE pieces (--nbpe), {lm}, "
+            f"preset {self.train_config_path.stem} (--train-config {self.train_config_path}), "
+            f"{self.train_config.epochs} epochs (--epochs)"
+        )
+
+    def shell_variables(self, stage: int = 0) -> dict[str, object]:
+        """Those that the commands of a stage may use."""
+        options = self.options
         variables: dict[str, object] = {
-            **self.options.model_dump(include={"seed", "fbank_config", "decode_config", "export_config", "target"}),
-            **{role: ",".join(parts) for role, parts in self.parts.items()},
+            **options.model_dump(include={"seed", "decode_config", "export_config", "target", "encoding"}),
+            **{role: ",".join(parts) for role, parts in self.corpus.parts.items()},
+            **self.corpus.shell_variables(),
+            **options.model_dump(include={"lm", "lm_prune", "lmplz"}),
             "nj": self.run.nj or min(usable_cores(), MAX_DEFAULT_JOBS),
             "device": self.run.device,
-            "encoding": self.options.encoding,
-            "corpus_dir": self.corpus_dir,
-            "url": self.corpus.url if self.downloads else "",
             "lm_text": ",".join(map(str, self.lm_texts)),
             "data": self.data,
             "exp": self.experiment.folder,
             "eval_sets": " ".join(self.eval_sets),
+            "started": self.started,
+            "data_id": self.data_id,
         }
-        if self.is_prepared:
-            variables |= {"nbpe": self.nbpe, "lang": self.lang, "lm_order": self.lm_order, "lm": self.lm}
+        if stage:
+            variables |= {"nbpe": self.nbpe, "lang": self.lang, "lm_order": self.lm_order, "lm_dir": self.lm}
             variables |= {"train_config": self.train_config_path, "epochs": self.train_config.epochs}
+            variables |= {"fbank_config": self.fbank_config_path, "lm_file": lm_file(self.lm)}
         return variables
-
-    def _parts(self, role: str) -> list[str]:
-        parts = split_list(getattr(self.source, role) or "")
-        if not parts and self.corpus.find_parts and self.source.corpus_dir:
-            root = corpus_root(self.run.corpus, self.corpus_dir)
-            parts = sorted(path.name for path in root.glob(f"{role}-*") if path.is_dir())
-        return [check_name(role, part) for part in parts or split_list(getattr(self.corpus, role))]

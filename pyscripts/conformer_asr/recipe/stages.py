@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformer_asr.base.outputs import content_digest, stat_digest
-from conformer_asr.data.corpora import corpus_root, walk_files
-from conformer_asr.data.datadir import TABLES, read_wav_scp
-from conformer_asr.data.wav_scp import audio_digest
+from conformer_asr.base.outputs import content_digest
+from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, data_digest, table_paths
 from conformer_asr.features.store import CMVN_FILE
+from conformer_asr.prepare.facts import FACTS_FILE
+from conformer_asr.recipe.corpus import BuiltInCorpus
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.training_setup import data_setup, settings_setup
 from conformer_asr.runtime.manifest import MANIFEST_FILE, bundle_files
 from conformer_asr.score.rates import SCORE_FILE
 from conformer_asr.score.results import DECODE_FILE
-from conformer_asr.text.ngram import LM_FILE
+from conformer_asr.text.ngram import lm_file
 from conformer_asr.text.vocabulary import TOKENS_FILE
 
 TRAINING_STAGE = 4
@@ -39,11 +39,13 @@ def _files(*paths: Path) -> dict[str, Any]:
 
 
 def _audio(plan: Plan, *names: str) -> dict[str, Any]:
-    return {f"the audio of {plan.data / name}": audio_digest(read_wav_scp(plan.data / name).items()) for name in names}
+    return {f"the audio of {plan.data / name}": data_digest(plan.data / name) for name in names}
 
 
 def _references(plan: Plan) -> dict[str, Any]:
-    return _files(*(plan.data / name / table for name in plan.eval_sets for table in ("text", "utt2spk")))
+    tables = _files(*(plan.data / name / table for name in plan.eval_sets for table in ("text", "utt2spk")))
+    marks = [plan.data / name / SPEAKER_DEPENDENT_MARK for name in plan.eval_sets]
+    return tables | _files(*filter(Path.exists, marks))
 
 
 def _decodings(plan: Plan, suffixes: list[str], files: list[str]) -> dict[str, Any]:
@@ -58,23 +60,15 @@ def _exported(plan: Plan, target: str, suffixes: list[str]) -> dict[str, Any]:
 
 
 def _prepare(plan: Plan) -> Stage:
-    def inputs() -> dict[str, Any]:
-        source = {"--corpus-dir": str(plan.corpus_dir.absolute())}
-        source |= {f"--{role}": ",".join(names) for role, names in plan.parts.items()}
-        if plan.downloads:
-            return source
-        root = corpus_root(plan.run.corpus, plan.corpus_dir)
-        folders = [root / name for names in plan.parts.values() for name in names]
-        watched = folders if all(folder.is_dir() for folder in folders) else [root]
-        files = stat_digest(path for folder in watched for path in walk_files(folder))
-        return source | {"the files of the corpus": files}
+    corpus = plan.corpus
 
     def outputs() -> dict[str, Any]:
         # Only that they exist: tables that a user has edited stay, and the later stages follow them.
-        tables = [plan.data / name / table for name in plan.sets for table in TABLES]
-        return {str(path): path.exists() for path in [plan.corpus_dir, *tables]}
+        tables = [path for name in plan.sets for path in table_paths(plan.data / name)]
+        other = corpus.folder if isinstance(corpus, BuiltInCorpus) else plan.data / FACTS_FILE
+        return {str(path): path.exists() for path in [other, *tables]}
 
-    return Stage("data", plan.data / ".stages" / "0.json", inputs, outputs)
+    return Stage("data", plan.data / ".stages" / "0.json", lambda: corpus.identity() | corpus.fingerprints(), outputs)
 
 
 def _features(plan: Plan) -> Stage:
@@ -82,11 +76,11 @@ def _features(plan: Plan) -> Stage:
 
     def inputs() -> dict[str, Any]:
         place = {"the recipe's folder": str(plan.data.resolve())}  # feats.scp holds absolute paths
-        return place | _audio(plan, *plan.sets) | _files(*(plan.data / "train" / table for table in TABLES))
+        return place | _audio(plan, *plan.sets) | _files(*table_paths(plan.data / "train"))
 
     def outputs() -> dict[str, Any]:
         features = {str(store.folder): store.is_complete() and store.record() for store in stores}
-        return features | _files(*(plan.data / "train_sp" / table for table in TABLES))
+        return features | _files(*table_paths(plan.data / "train_sp"))
 
     return Stage(
         "speed perturbation and features",
@@ -110,12 +104,14 @@ def _tokens(plan: Plan) -> Stage:
 
 def _lm(plan: Plan) -> Stage:
     def inputs() -> dict[str, Any]:
+        if plan.options.lm:
+            return _files(plan.lang / TOKENS_FILE, plan.data / "dev" / "text", Path(plan.options.lm).absolute())
         texts = {str(path.absolute()): content_digest(path) for path in plan.lm_texts}
         tables = _files(plan.lang / TOKENS_FILE, plan.data / "train" / "text", plan.data / "dev" / "text")
         return tables | texts | {"--encoding": plan.options.encoding}
 
     stamp = plan.data / ".stages" / f"3-{plan.lm.name}.json"
-    return Stage("language model", stamp, inputs, lambda: _files(plan.lm / LM_FILE), {plan.data / "lm": plan.lm})
+    return Stage("language model", stamp, inputs, lambda: _files(lm_file(plan.lm)), {plan.data / "lm": plan.lm})
 
 
 def _train(plan: Plan) -> Stage:
@@ -130,7 +126,7 @@ def _train(plan: Plan) -> Stage:
 
 def _decode(plan: Plan) -> Stage:
     def inputs() -> dict[str, Any]:
-        files = _files(plan.experiment.weights, plan.lm / LM_FILE, plan.data / "dev" / "text")
+        files = _files(plan.experiment.weights, lm_file(plan.lm), plan.data / "dev" / "text")
         return files | _audio(plan, *plan.eval_sets) | {"--decode-config": plan.decode_config.as_dict()}
 
     def outputs() -> dict[str, Any]:

@@ -4,7 +4,8 @@ import os
 import shlex
 from pathlib import Path
 
-from conformer_asr.data.datadir import read_wav_scp
+from conformer_asr.data.datadir import read_signals
+from conformer_asr.data.signals import Clip
 from conformer_asr.recipe.options import LAST_STAGE
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.reruns import stage_is_current
@@ -32,8 +33,12 @@ def summary(plan: Plan) -> list[str]:
     lines += [f"{name + ':':15}{path}" for name, path in places.items()]
 
     if last >= ONNX_STAGE:
-        sample = next(iter(read_wav_scp(plan.data / plan.eval_sets[-1]).values())).source
-        command = ["utils/conformer-asr", "transcribe", str(export / "onnx"), _short(sample)]
+        test = plan.data / plan.eval_sets[-1]
+        sample = next(iter(read_signals(test).values()))
+        if isinstance(sample, Clip) and not sample.wav.is_pipe:
+            command = ["utils/conformer-asr", "transcribe", str(export / "onnx"), _short(sample.wav.source)]
+        else:
+            command = ["steps/decode.sh", str(export / "onnx"), str(test), str(experiment.folder / "trial")]
     else:
         command = ["./run.sh", "--corpus", plan.run.corpus, "--tag", plan.run.tag, "--stage", str(last + 1)]
     return ["", *lines, "", f"Next: {shlex.join(command)}"]

@@ -27,7 +27,7 @@ class Manifest(Settings):
     format_version: int = BUNDLE_FORMAT
     target: str  # "onnx", or a chip
     origin: str  # the experiment's tuned digest
-    feature_type: Literal["kaldi-fbank"]
+    feature_type: str  # "kaldi-" and the type in `features`
     features: FbankConfig
     feature_normalisation: Literal["global-cmvn-in-encoder"]
     text_normalisation: str

@@ -9,7 +9,7 @@ import numpy as np
 from conformer_asr.base.config import SearchConfig
 from conformer_asr.base.frames import RECEPTIVE_FIELD, SUBSAMPLING
 from conformer_asr.data.audio import Audio
-from conformer_asr.features.fbank import Fbank, is_silence
+from conformer_asr.features.fbank import Fbank
 from conformer_asr.features.pauses import first_pause
 from conformer_asr.search.beam import Hypothesis, LanguageModel, PrefixBeamSearch
 from conformer_asr.search.rescore import Tokens, attention_scores, best_hypothesis
@@ -41,11 +41,11 @@ class Recognizer:
     blank: int = BLANK_ID
     boundary: int = BOUNDARY_ID
 
-    def transcribe(self, audio: Audio, speed: float = 1.0) -> str:
-        return self.text(self._best(piece) for piece in self.pieces(self.features(audio, speed)))
+    def transcribe(self, audio: Audio) -> str:
+        return self.transcribe_features(self.fbank.of_audio(audio))
 
-    def features(self, audio: Audio, speed: float = 1.0) -> np.ndarray:
-        return self.fbank.of_audio(audio, speed)
+    def transcribe_features(self, features: np.ndarray) -> str:
+        return self.text(self._best(piece) for piece in self.pieces(features))
 
     def pieces(self, features: np.ndarray) -> Iterator[Piece]:
         """Encodes all of the audio. What exceeds `max_frames` is cut at pauses."""
@@ -53,10 +53,11 @@ class Recognizer:
         while len(features) >= RECEPTIVE_FIELD:
             end = len(features)
             if end > self.max_frames:
-                end = first_pause(features[: self.max_frames - overlap], self.fbank.config.frames_per_second)
+                loudness = self.fbank.loudness(features[: self.max_frames - overlap])
+                end = first_pause(loudness, self.fbank.config.frames_per_second)
                 end -= end % SUBSAMPLING
             span = features[: end + overlap]
-            if not is_silence(span):
+            if not self.fbank.is_silence(span):
                 logits, memory = self.encoder(span)
                 yield Piece(_log_softmax(logits), memory)
             features = features[end:]

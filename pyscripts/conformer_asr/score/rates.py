@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import atomic_dir, content_digest, remove, write_json, write_lines
-from conformer_asr.data.datadir import SYNTHETIC_MARK
+from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, SYNTHETIC_MARK, marks_of
 from conformer_asr.data.tables import read_table
 from conformer_asr.score.align import CORRECT, Edit, align, character_units, word_units
 
 SCORE_FILE = "score.json"
+_LABELS = {SYNTHETIC_MARK: "(synthetic speech)", SPEAKER_DEPENDENT_MARK: "(speaker-dependent)"}
 _KINDS = {"C": "correct", "S": "substitution", "I": "insertion", "D": "deletion"}
 
 
@@ -72,7 +73,7 @@ def score_files(reference_path: Path, hypothesis_path: Path, folder: Path, encod
         write_lines(details / "per_utt", _per_utterance(words))
         write_lines(details / "per_spk", _per_speaker(words, read_table(utt2spk, encoding) if utt2spk.exists() else {}))
         write_lines(details / "ops", _operations(words.values()))
-    label = ["(synthetic speech)"] if reference_path.with_name(SYNTHETIC_MARK).exists() else []
+    label = [_LABELS[mark] for mark in marks_of(reference_path.parent)]
     for name, tally in tallies.items():
         write_lines(folder / name, tally.compute_wer_lines(len(missing)) + label)
     print(tallies["wer"].compute_wer_lines(len(missing))[0], folder / "wer", *label)

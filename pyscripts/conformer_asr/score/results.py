@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.outputs import content_digest, read_json, write_lines
-from conformer_asr.data.datadir import SYNTHETIC_MARK, read_wav_scp
-from conformer_asr.data.wav_scp import audio_digest
+from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, SYNTHETIC_MARK, data_digest, marks_of, table_paths
 from conformer_asr.score.rates import SCORE_FILE
 
 DECODE_FILE = "decode.json"
 _COLUMNS = ("Set", "Model", "WER %", "CER %", "Size MB", "RTF", "Search")
 _SYSTEM_ORDER = ("PyTorch", "ONNX float", "ONNX int8")
+_REMARKS = {
+    SYNTHETIC_MARK: "The speech is synthetic: these scores check the recipe, and say nothing of real voices.",
+    SPEAKER_DEPENDENT_MARK: "A speaker-dependent set may share speakers with train. New voices will score worse.",
+}
 _NOTES = (
     "- WER counts each Chinese character as a word. CER leaves spaces out. The search was tuned on dev.",
     "- Size is that of the encoder, CTC head and decoder, without the LM.",
@@ -28,26 +31,24 @@ class Results(NamedTuple):
 def write_results(experiment: Experiment) -> Results:
     tuned = experiment.tuned_digest()
     audio: dict[Path, str] = {}
-    rows, outdated, synthetic = [], [], False
+    rows, outdated, marked = [], [], set()
     for folder in sorted(experiment.folder.glob("decode_*")):
         decoding, score = read_json(folder / DECODE_FILE), read_json(folder / SCORE_FILE)
         if not decoding:
             continue
         data_dir = (folder / decoding["data"]).resolve()
         if data_dir not in audio:
-            audio[data_dir] = audio_digest(read_wav_scp(data_dir).items()) if (data_dir / "wav.scp").exists() else ""
+            audio[data_dir] = data_digest(data_dir) if table_paths(data_dir)[0].exists() else ""
         recorded = [decoding["origin"], decoding["audio"], score.get("reference"), score.get("hypothesis")]
         if recorded != [tuned, audio[data_dir], content_digest(data_dir / "text"), content_digest(folder / "text")]:
             outdated.append(_escape(folder.name))
             continue
-        is_synthetic = (data_dir / SYNTHETIC_MARK).exists()
-        synthetic |= is_synthetic
-        rows.append(_row(data_dir.name + (" (synthetic)" if is_synthetic else ""), decoding, score))
+        marks = marks_of(data_dir)
+        marked.update(marks)
+        rows.append(_row(data_dir.name + "".join(f" ({mark.replace('_', '-')})" for mark in marks), decoding, score))
 
     rows.sort(key=lambda row: (row[0], _SYSTEM_ORDER.index(row[1]) if row[1] in _SYSTEM_ORDER else len(_SYSTEM_ORDER)))
-    remarks = []
-    if synthetic:
-        remarks.append("The speech is synthetic: these scores check the recipe, and say nothing of real voices.")
+    remarks = [remark for mark, remark in _REMARKS.items() if mark in marked]
     if outdated:
         remarks.append(f"Left out, because their model, search or data has changed since: {', '.join(outdated)}.")
     table = _markdown_table(rows)

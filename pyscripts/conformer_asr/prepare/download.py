@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import locked, partial_path, publish, remove
-from conformer_asr.data.unpack import unpack
+from conformer_asr.prepare.unpack import unpack
 
 _ATTEMPTS = 3
 _TIMEOUT_SECONDS = 60

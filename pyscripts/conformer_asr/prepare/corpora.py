@@ -3,17 +3,20 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import atomic_dir, read_json, stat_digest, write_json
 from conformer_asr.base.textfile import read_lines
+from conformer_asr.data.audio import AUDIO_SUFFIXES
+from conformer_asr.data.signals import Clip
 from conformer_asr.data.tables import read_table
-from conformer_asr.data.unpack import unpack
+from conformer_asr.data.wav_scp import WavEntry
+from conformer_asr.prepare.entries import Entry, Source, walk_files
+from conformer_asr.prepare.unpack import unpack
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".mp3", ".m4a", ".sph")
 AN4_DEV_SPEAKER_STRIDE = 10
 AISHELL_TRANSCRIPT = "transcript/aishell_transcript_v0.8.txt"
 
@@ -33,13 +36,6 @@ class Part(NamedTuple):
 class Layout(NamedTuple):
     folder: str  # what the published archive unpacks to; --corpus-dir may be it or its parent
     read_part: Callable[[Path, str], Part]
-
-
-def walk_files(folder: Path) -> Iterator[str]:
-    """All files in a fixed order, but for hidden ones such as the ._ twins that macOS leaves."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (os.path.join(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
 def corpus_root(corpus: str, corpus_dir: Path) -> Path:
@@ -69,6 +65,27 @@ def unpack_aishell(root: Path, own_copy: Path) -> Path:
             (partial / "transcript").symlink_to(root / "transcript")
             write_json(partial / "origin.json", origin)
     return Path(os.path.abspath(own_copy))
+
+
+def read_corpus(corpus: str, corpus_dir: Path, sets: dict[str, list[str]], data: Path) -> dict[str, Source]:
+    root = corpus_root(corpus, corpus_dir)
+    if corpus == "aishell":
+        root = unpack_aishell(root, data / "unpacked")
+    sources = {name: Source() for name in sets}
+    owners: dict[str, str] = {}
+    for name, source in sources.items():
+        for part in sets[name]:
+            recordings, transcripts = LAYOUTS[corpus].read_part(root, part)
+            source.problems += [f"{key} is in both {owners[key]} and {part}" for key in recordings if key in owners]
+            owners |= dict.fromkeys(recordings, part)
+            source.unpaired += [f"{key} has audio but no transcript" for key in recordings if key not in transcripts]
+            source.unpaired += [f"{key} has a transcript but no audio" for key in transcripts if key not in recordings]
+            source.entries += [
+                Entry(str(path), Clip(WavEntry(str(path))), transcripts[key], key, speaker, key)
+                for key, (path, speaker) in recordings.items()
+                if key in transcripts
+            ]
+    return sources
 
 
 def _recordings(folder: Path, speaker_of: Callable[[Path], str], id_of: Callable[[Path], str]) -> dict[str, Recording]:

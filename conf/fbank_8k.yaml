@@ -1,0 +1,3 @@
+# For telephone speech. conf/fbank.yaml lists all keys.
+sample_rate: 8000
+num_bins: 40

@@ -1,0 +1,107 @@
+"""What an utterance sounds like: a clip of a recording, or features whose audio is gone."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from conformer_asr.base.config import FbankConfig
+from conformer_asr.base.errors import UserError
+from conformer_asr.base.outputs import digest, stat_digest
+from conformer_asr.data.audio import Audio, Recording
+from conformer_asr.data.matrices import StoredMatrix
+from conformer_asr.data.wav_scp import WavEntry
+
+TO_THE_END = -1.0
+MAX_OVERRUN_SECONDS = 0.5
+
+
+class Segment(NamedTuple):
+    recording: str
+    start: float
+    end: float
+
+
+class Clip(NamedTuple):
+    wav: WavEntry
+    segment: Segment | None = None
+    file_and_channel: str = ""  # its recording's value in reco2file_and_channel
+
+    def files(self) -> list[str]:
+        return self.wav.files()
+
+    def cut_from(self, recording: Recording) -> Audio:
+        audio, segment = recording.audio, self.segment
+        if segment is None:
+            return audio
+        if recording.channels_differ and self.wav.channel is None:
+            raise UserError(
+                f"{self.wav.source} has segments, and its channels differ, as in a call. Say which each is on, in "
+                "reco2file_and_channel or a manifest's channel column, or prepare it with --channel 0, 1, mix or each."
+            )
+        length = audio.seconds / self.wav.speed  # the times are those of the perturbed recording
+        if segment.start >= length or segment.end > length + MAX_OVERRUN_SECONDS + 1e-6:
+            raise UserError(
+                f"the segment from {segment.start:g} to {segment.end:g} s runs past the end of {self.wav.source}, "
+                f"at {length:.2f} s. Correct its times, which are in seconds."
+            )
+        start, end = (round(time * self.wav.speed * audio.rate) for time in (segment.start, segment.end))
+        return Audio(audio.samples[start : None if segment.end == TO_THE_END else end], audio.rate)
+
+
+Signal = Clip | StoredMatrix
+Group = list[tuple[str, Signal]]
+
+
+class Loaded(NamedTuple):
+    id: str
+    signal: Signal
+    content: Audio | np.ndarray  # audio at its original speed, or features
+
+    @property
+    def speed(self) -> float:
+        return self.signal.wav.speed if isinstance(self.signal, Clip) else 1.0
+
+    def seconds(self, config: FbankConfig) -> float:
+        if isinstance(self.content, Audio):
+            return self.content.seconds / self.speed
+        return len(self.content) / config.frames_per_second
+
+
+def group_by_recording(signals: Iterable[tuple[str, Signal]]) -> list[Group]:
+    """All segments and speeds of a recording's channel form one group, so that it is decoded once."""
+    groups: dict[object, Group] = defaultdict(list)
+    for key, signal in signals:
+        groups[(signal.wav.source, signal.wav.channel) if isinstance(signal, Clip) else key].append((key, signal))
+    return list(groups.values())
+
+
+def load_groups(groups: Iterable[Group]) -> Iterator[Loaded]:
+    for group in groups:
+        recording = None
+        for key, signal in group:
+            try:
+                if isinstance(signal, StoredMatrix):
+                    yield Loaded(key, signal, signal.read())
+                else:
+                    recording = recording or signal.wav.read()
+                    yield Loaded(key, signal, signal.cut_from(recording))
+            except UserError as error:
+                raise UserError(f"utterance {key}: {error}") from None
+
+
+def clip_details(clip: Clip) -> list[object]:
+    """What, beside its file and its speed, decides the samples of a clip."""
+    return [*([] if clip.wav.channel is None else [clip.wav.channel]), *(clip.segment[1:] if clip.segment else [])]
+
+
+def signals_digest(signals: Iterable[tuple[str, Signal]]) -> str:
+    """Changes when an entry does, or a file that one reads."""
+    ordered = sorted(signals, key=lambda item: item[0])
+    entries = [
+        (key, [*signal.wav[:2], *clip_details(signal)] if isinstance(signal, Clip) else signal)
+        for key, signal in ordered
+    ]
+    files = dict.fromkeys(path for _, signal in ordered for path in signal.files())
+    return digest([entries, stat_digest(files)])

@@ -1,0 +1,75 @@
+"""What every kind of source is read into, on its way to a data directory."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from conformer_asr.data.signals import Clip, Segment, Signal
+from conformer_asr.data.wav_scp import WavEntry
+
+ONLY_SET = "."  # the name of a set that is written to the output folder itself
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    checksum: int
+    rate: int = 0  # 0 for stored features
+    feature_dim: int = 0
+    channels: int = 1
+    mixes_different_channels: bool = False
+    peak: float = 1.0
+    clipped_share: float = 0.0
+    longest_silence: float = 0.0
+
+
+@dataclass(slots=True)
+class Entry:
+    """An utterance. A name that the source does not give is empty until we choose one."""
+
+    place: str  # where the source has it, for messages
+    signal: Signal
+    text: str
+    id: str = ""
+    speaker: str = ""
+    recording: str = ""
+    measurement: Measurement = field(default=Measurement(0, 0))
+    normalised: str = ""  # the text; set once the sources have been read
+
+
+@dataclass
+class Source:
+    entries: list[Entry] = field(default_factory=list)
+    unpaired: list[str] = field(default_factory=list)  # audio without text, and the reverse
+    excluded: list[str] = field(default_factory=list)  # left out for other reasons
+    problems: list[str] = field(default_factory=list)  # these stop the run
+    hints: list[str] = field(default_factory=list)  # shown if there are problems
+    ctm_files: list[Path] = field(default_factory=list)
+
+    def extend(self, other: "Source") -> None:
+        for name, items in vars(other).items():
+            getattr(self, name).extend(items)
+
+
+def file_clip(path: str, times: tuple[float, float] | None = None, channel: int | None = None) -> Clip:
+    """Raises ValueError for a name that wav.scp would misread, or even run."""
+    if path.endswith("|") or path != path.strip() or "\n" in path or "\r" in path or "\0" in path:
+        raise ValueError(f"{path!r} cannot stand in wav.scp, because of a line break or its ending. Rename it")
+    if path.encode(errors="replace").decode() != path:
+        raise ValueError(f"the name {os.fsencode(path)!r} is not UTF-8. Rename it, with convmv for example")
+    return Clip(WavEntry(path, channel=channel), Segment("", *times) if times else None)
+
+
+def walk_files(folder: Path) -> Iterator[str]:
+    """All files in a fixed order, but for hidden ones such as the ._ twins that macOS leaves."""
+
+    def fail(error: OSError) -> None:
+        if error.filename != str(folder) or folder.exists():
+            raise error
+
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        real = Path(os.path.realpath(parent))
+        loops = [name for name in folders if real.is_relative_to((real / name).resolve())]
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in loops)
+        yield from (os.path.join(parent, name) for name in sorted(names) if not name.startswith("."))

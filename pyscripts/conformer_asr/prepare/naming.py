@@ -1,0 +1,73 @@
+"""Names the utterances, recordings and speakers that a source leaves unnamed, whatever the order of its lines."""
+
+import os
+from collections import Counter
+from collections.abc import Collection
+
+from conformer_asr.base.outputs import digest
+from conformer_asr.data.datadir import channel_letter
+from conformer_asr.data.signals import Clip
+from conformer_asr.prepare.entries import Entry, Source
+
+_ENOUGH_SPEAKERS = 3  # one for each set
+
+
+def name_entries(source: Source) -> None:
+    files = [
+        (entry, entry.signal)
+        for entry in source.entries
+        if isinstance(entry.signal, Clip) and not entry.signal.wav.is_pipe
+    ]
+    parts = _relative_parts({clip.wav.source for _, clip in files})
+    names = _recording_names(parts)
+    speakers = {} if any(entry.speaker for entry in source.entries) else _speaker_folders(parts)
+    for entry, clip in files:
+        entry.recording = entry.recording or names[clip.wav.source]
+        entry.id = _key(entry.id) or _utterance_name(entry.recording, clip)
+        entry.speaker = entry.speaker or speakers.get(clip.wav.source, "")
+    first: dict[str, Entry] = {}
+    for entry in source.entries:
+        entry.speaker = _key(entry.speaker)
+        if (other := first.setdefault(entry.id, entry)) is not entry:
+            source.problems.append(f"{other.place} and {entry.place} are both utterance {entry.id}. Keep one")
+    source.entries = [first[key] for key in sorted(first)]
+
+
+def _key(name: str) -> str:
+    """A table's key has no spaces."""
+    return "_".join(name.encode(errors="replace").decode().split())
+
+
+def _relative_parts(paths: Collection[str]) -> dict[str, list[str]]:
+    """The folders below the one that all share, and then the file's name without its suffix."""
+    common = os.path.commonpath({os.path.dirname(path) for path in paths} or {"/"})
+    return {path: os.path.splitext(path)[0].removeprefix(common).strip("/").split("/") for path in paths}
+
+
+def _recording_names(parts: dict[str, list[str]]) -> dict[str, str]:
+    names = {path: _key(steps[-1]) for path, steps in parts.items()}
+    if len(set(names.values())) < len(names):
+        names = {path: _key("-".join(steps)) for path, steps in parts.items()}
+    uses = Counter(names.values())
+    return {
+        path: name if name and uses[name] == 1 else f"{name}-{digest([parts[path], os.path.basename(path)])[:6]}"
+        for path, name in names.items()
+    }
+
+
+def _utterance_name(recording: str, clip: Clip) -> str:
+    side = [channel_letter(clip.wav.channel)] if isinstance(clip.wav.channel, int) else []
+    times = [f"{round(100 * time):07d}" if time >= 0 else "end" for time in clip.segment[1:]] if clip.segment else []
+    return "-".join([recording, *side, *times])
+
+
+def _speaker_folders(parts: dict[str, list[str]]) -> dict[str, str]:
+    """The highest level that has enough folders: a lower one may be a speaker's chapters or sessions."""
+    folders: dict[str, tuple[str, ...]] = {}
+    for depth in range(1, max(map(len, parts.values()), default=0)):
+        folders = {path: tuple(steps[:-1][:depth]) for path, steps in parts.items() if len(steps) > 1}
+        if len(set(folders.values())) >= _ENOUGH_SPEAKERS:
+            break
+    distinct = set(folders.values())
+    last_names_differ = len({folder[-1] for folder in distinct}) == len(distinct)
+    return {path: folder[-1] if last_names_differ else "-".join(folder) for path, folder in folders.items()}
