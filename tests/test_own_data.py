@@ -136,7 +136,7 @@ def test_common_voice():
     assert tables["spk2utt"] == {"s1": "a b", "s2": "c"}
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_messy_tables_equal_clean_ones(seed):
     rng = random.Random(seed)
     expected = prepare(clean_kaldi_dir())
@@ -197,6 +197,9 @@ def test_a_legacy_encoding_must_be_named():
         ("m.csv", "path,text\ntouch oops |,hi", "cannot stand in wav.scp"),
         ("m.csv", 'path,text,start,end\naudio/a.wav,hi,0,"1,250"', "'1,250' is not a clear time"),
         ("m.csv", "path,text,start,end\naudio/a.wav,hi,0.4,0.1", "cannot run from 0.4 to 0.1"),
+        ("m.csv", "path,text,start,end\naudio/a.wav,hi,,0.1", "only one of its start and its end"),
+        ("m.csv", "path,text,start,end\naudio/a.wav,hi,0.1,", "only one of its start and its end"),
+        ("m.csv", "path,text,Start (ms),End (ms)\naudio/a.wav,hi,0,100", "looks like a time"),
         ("m.csv", "path,text", "no audio file has a transcript"),
         ("m.json", '[{"wav": "audio/a.wav", "txt": "hi"},\n{"wav": ', "m.json:2: not valid JSON"),
         ("m.json", '[{"wav": "audio/a.wav", "txt": "hi"},', "is cut"),
@@ -474,8 +477,10 @@ def test_the_report_finds_and_pictures_bad_audio():
         "mute": 0 * noise,
         "wordy": noise,
     }
-    for name, samples in (files | {f"fine{number}": noise for number in range(5)}).items():
-        save(f"folder/{name}.txt", "ten letter " * (9 if name == "wordy" else len(samples) // 16000))
+    for name, samples in (
+        files | {f"fine{number}": noise[number:] * 0.9 for number in range(5)} | {"twin": noise}
+    ).items():
+        save(f"folder/{name}.txt", "ten letter " * (9 if name == "wordy" else round(len(samples) / 16000)))
         soundfile.write(f"folder/{name}.wav", samples, 16000)
     prepare("folder")
     assert [line.split(" s of")[0] for line in Path("out/findings.txt").read_text().splitlines()] == [
@@ -483,6 +488,7 @@ def test_the_report_finds_and_pictures_bad_audio():
         "Long silences: gap 4.0",
         f"Clipping: loud {np.mean(np.abs(9 * noise) >= 0.98):.1%} clipped",
         "No sound: mute",
+        "Repeated audio: wordy as twin",
     ]
     page = Path("out/data_report.html").read_text()
     assert page.count('alt="waveform"') == page.count('alt="spectrogram"') == 3

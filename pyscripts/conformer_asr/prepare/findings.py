@@ -85,6 +85,11 @@ def find_all(sets: Mapping[str, Sequence[Entry]], max_seconds: float) -> list[Fi
             "They are left as written, so the model must learn how each number is said. Spell them out if you can.",
             where(lambda one: sum(map(str.isdecimal, one.text)), 0, "{} digits"),
         ),
+        Finding(
+            "Repeated audio",
+            "The very same samples under several ids. If they are parts of one recording, give their times.",
+            [case for name, entries in sets.items() for case in _repeats(name, entries)],
+        ),
         *_overlaps(sets),
     ]
 
@@ -123,6 +128,13 @@ def _spoken_length(text: str) -> int:
     if text.isascii() and "<" not in text and "[" not in text:
         return len(text) - text.count(" ")
     return sum(_LETTERS_PER_HAN if is_han(unit) else len(unit) for unit in split_units(text) if not is_tag(unit))
+
+
+def _repeats(name: str, entries: Sequence[Entry]) -> Iterator[Case]:
+    firsts: dict[Hashable, Entry] = {}
+    for entry in entries:
+        if (sound := _sound(entry)) and (first := firsts.setdefault(sound, entry)) is not entry:
+            yield Case(name, entry, f"as {first.id}")
 
 
 def _overlaps(sets: Mapping[str, Sequence[Entry]]) -> Iterator[Finding]:

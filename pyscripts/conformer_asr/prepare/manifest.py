@@ -23,8 +23,8 @@ FIELD_NAMES = {
     "text": "text txt sentence transcript transcription 文本",
     "id": "utt_id utterance_id utt key id",
     "speaker": "speaker speaker_id spk spk_id client_id 说话人",
-    "start": "offset start start_time begin",
-    "end": "end end_time",
+    "start": "offset start start_time begin begin_time",
+    "end": "end end_time stop",
     "duration": "duration",
     "channel": "channel",
 }
@@ -32,6 +32,7 @@ _CHANNELS = {"a": 0, "b": 1, "left": 0, "right": 1, "l": 0, "r": 1}
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:e-?\d+)?)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _SECONDS_UNIT = re.compile(r"[ _(]+(s|secs?|seconds)\)?$")
+_OTHER_START = re.compile(r"(start|begin|offset)(time)?(ms|msec|millis|milliseconds|samples?|frames?)$")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 Row = dict[str, Any]  # by the keys of FIELD_NAMES
@@ -90,6 +91,10 @@ def _columns(names: tuple[str, ...]) -> dict[str, int]:
             if plain.count(name) > 1:
                 raise UserError(f"Two columns of the manifest are called '{names[plain.index(name)]}'. Keep one.")
             columns[field] = plain.index(name)
+    if "audio" in columns and "start" not in columns and (odd := list(filter(_OTHER_START.match, plain))):
+        raise UserError(
+            f"The manifest's '{names[plain.index(odd[0])]}' looks like a time. Give start and end, in seconds."
+        )
     return columns
 
 
@@ -136,7 +141,9 @@ def _entry(manifest: Path, place: str, row: Row, decimal_commas: bool) -> Entry:
     times = None
     # A duration alone is only a claim about the file. After a start, it says where the segment ends.
     if row.get("start") or row.get("end"):
-        start = _seconds(row.get("start") or "0", decimal_commas)
+        if not row.get("start") or (row.get("end") == "" and not row.get("duration")):
+            raise ValueError("it has only one of its start and its end. An end of -1 means the end of the recording")
+        start = _seconds(row["start"], decimal_commas)
         end = _seconds(row["end"], decimal_commas) if row.get("end") else TO_THE_END
         if row.get("duration") and not row.get("end"):
             end = start + _seconds(row["duration"], decimal_commas)
