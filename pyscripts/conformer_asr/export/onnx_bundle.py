@@ -17,7 +17,7 @@ from conformer_asr.export.quantize import quantize
 from conformer_asr.runtime.bundle import encoder_inputs, onnx_encoder
 from conformer_asr.runtime.manifest import Manifest, NetworkFiles, bundle_files, save_manifest
 from conformer_asr.search.greedy import greedy_search
-from conformer_asr.text.ngram import LM_FILE
+from conformer_asr.text.lm_formats import stored_name
 from conformer_asr.text.normalise import NORMALISATION
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID, TOKENS_FILE
 
@@ -40,7 +40,7 @@ def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportCo
         max_frames=card.max_frames,
         blank_id=BLANK_ID,
         boundary_id=BOUNDARY_ID,
-        lm=LM_FILE,
+        lm=stored_name(lm),
         search=search,
         networks={"int8": INT8_FILES, "float": FLOAT_FILES},
     )
@@ -54,7 +54,7 @@ def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportCo
         quantize(encoder, partial / INT8_FILES.encoder, map(encoder_inputs, samples))
         quantize(decoder, partial / INT8_FILES.decoder, _decoder_inputs(encoder, samples))
         shutil.copyfile(experiment.lang / TOKENS_FILE, partial / TOKENS_FILE)
-        shutil.copyfile(lm, partial / LM_FILE)
+        shutil.copyfile(lm, partial / manifest.lm)
         save_manifest(manifest, partial)
     print(f"Wrote {folder}")
 

@@ -13,6 +13,7 @@ from conformer_asr.text.vocabulary import UNKNOWN
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # for text too small or too regular to estimate them from
 _NEVER = 1e-99  # ARPA's probability of <s>
+_CHUNK = 1 << 16  # rows worked on at a time, where all at once would multiply the memory
 
 
 @dataclass
@@ -23,49 +24,89 @@ class Ngrams:
     suffixes: np.ndarray  # the n-gram without its first word
     words: np.ndarray  # its last word
     counts: np.ndarray
+    kept: np.ndarray  # false if it is pruned
 
 
-def write_arpa(sentences: Iterable[Sequence[int]], words: Sequence[str], order: int, path: Path) -> list[int]:
-    """`sentences` hold indices into `words`, which include <unk>. Returns the number of n-grams of each order."""
-    names = [*words, "<s>", "</s>"]
-    start, end = len(words), len(words) + 1
-    stream = array("i")
-    for sentence in sentences:
-        stream.extend((start, *sentence, end))
-    # As with lmplz, a word that never occurs is left out, and so is scored as <unk>.
-    listed = np.bincount(stream, minlength=len(names)) > 0
-    listed[names.index(UNKNOWN)] = True
-    names = list(compress(names, listed))
-    orders = _count((np.cumsum(listed, dtype=np.int32) - 1)[np.asarray(stream)], len(names), order)
+def write_arpa(
+    sentences: Iterable[Sequence[int]], words: Sequence[str], order: int, path: Path, prune: Sequence[int] = ()
+) -> None:
+    """`sentences` hold indices into `words`, which include <unk>.
+
+    `prune` has a count for each order, and never falls. An n-gram that occurs no more often than that is left out.
+    """
+    stream, names = _join(sentences, words)
+    orders = _count(stream, len(names), prune or [0] * order)
+    del stream
+    orders[0].kept[[names.index(name) for name in (UNKNOWN, "<s>", "</s>")]] = True
     probabilities, backoffs = _interpolate(orders)
     probabilities[0][names.index("<s>")] = _NEVER
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as file:
-        file.writelines(_arpa_lines(orders, probabilities, backoffs, names))
-    return [len(ngrams.words) for ngrams in orders]
+        file.writelines(_arpa_text(orders, probabilities, backoffs, np.array(names, object)))
 
 
-def _count(stream: np.ndarray, size: int, order: int) -> list[Ngrams]:
+def _chunks(length: int) -> Iterator[slice]:
+    return (slice(first, min(first + _CHUNK, length)) for first in range(0, length, _CHUNK))
+
+
+def _join(sentences: Iterable[Sequence[int]], words: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """The sentences end to end, each between <s> and </s>, and the names of the words in them."""
+    names = [*words, "<s>", "</s>"]
+    start, end = len(words), len(words) + 1
+    joined = array("i")
+    for sentence in sentences:
+        joined.extend((start, *sentence, end))
+    stream = np.asarray(joined)
+    # As with lmplz, a word that never occurs is left out, and so is scored as <unk>.
+    listed = np.bincount(stream, minlength=len(names)) > 0
+    listed[names.index(UNKNOWN)] = True
+    return (np.cumsum(listed) - 1).astype(np.min_scalar_type(len(names)))[stream], list(compress(names, listed))
+
+
+def _count(stream: np.ndarray, size: int, prune: Sequence[int]) -> list[Ngrams]:
     """Counts for the top order; below it, the number of different words that precede each n-gram."""
     start, end = size - 2, size - 1
-    empty_context = np.zeros(size, np.int64)
-    orders = [Ngrams(empty_context, empty_context, np.arange(size), np.bincount(stream, minlength=size))]
-    positions = np.arange(len(stream))
-    ngram_at = stream.astype(np.int64)  # which n-gram of the current order starts at each position
-    for length in range(2, order + 1):
-        positions = positions[stream[positions + length - 2] != end]
-        if not len(positions):
+    index_type = np.int32 if len(stream) < 2**31 else np.int64
+    empty_context, counts = np.zeros(size, index_type), np.bincount(stream, minlength=size)
+    orders = [Ngrams(empty_context, empty_context, np.arange(size), counts, counts > prune[0])]
+    keys = np.arange(size)  # context * size + word, in rising order
+    ngram_at = stream.astype(index_type)  # which n-gram of the current order starts at each position; -1 for none
+    for context_length, threshold in enumerate(prune[1:], 1):
+        next_words = stream[context_length:]
+        ngram_at = ngram_at[:-1]
+        ngram_at[stream[context_length - 1 : -1] == end] = -1
+        lower, lower_keys = orders[-1], keys
+        keys, counts = _tally(_keys(ngram_at, next_words, size))
+        if not len(keys):
             break
-        keys = ngram_at[positions] * size + stream[positions + length - 1]
-        unique, first, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-        ngrams = Ngrams(unique // size, ngram_at[positions[first] + 1], unique % size, counts)
-        lower = orders[-1]
-        predecessors = np.bincount(ngrams.suffixes, minlength=len(lower.words))
+        contexts, words = (keys // size).astype(index_type), (keys % size).astype(stream.dtype)
+        suffixes = np.searchsorted(lower_keys, _keys(lower.suffixes[contexts], words, size)).astype(index_type)
+        orders.append(Ngrams(contexts, suffixes, words, counts.astype(index_type), counts > threshold))
+        predecessors = np.bincount(suffixes, minlength=len(lower.words))
         # Nothing precedes an n-gram that opens a sentence, so it keeps its count.
-        lower.counts = np.where(predecessors > 0, predecessors, lower.counts)
-        orders.append(ngrams)
-        ngram_at[positions] = inverse
+        np.copyto(lower.counts, predecessors, where=predecessors > 0)
+        if len(orders) < len(prune):
+            for rows in _chunks(len(ngram_at)):
+                # Keys are found much faster in sorted order.
+                wanted, places = np.unique(_keys(ngram_at[rows], next_words[rows], size), return_inverse=True)
+                ngram_at[rows] = np.where(wanted < 0, -1, np.searchsorted(keys, wanted))[places]
     orders[0].counts[start] = 0
     return orders
+
+
+def _keys(contexts: np.ndarray, words: np.ndarray, size: int) -> np.ndarray:
+    keys = contexts.astype(np.int64)
+    keys *= size
+    keys += words
+    return keys
+
+
+def _tally(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different keys that are not negative, with their counts. Unlike np.unique, it sorts in place."""
+    keys.sort()
+    keys = keys[np.searchsorted(keys, 0) :]
+    is_last = np.ones(len(keys), bool)
+    np.not_equal(keys[:-1], keys[1:], out=is_last[:-1])
+    return keys[is_last], np.diff(np.flatnonzero(is_last), prepend=-1)
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:
@@ -81,10 +122,11 @@ def _discounts(counts: np.ndarray) -> np.ndarray:
 
 def _interpolate(orders: list[Ngrams]) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The probability of each n-gram, and its back-off weight as a context, for all orders but the top one."""
-    lower = np.array([1 / (len(orders[0].words) - 1)])  # uniform over all words but <s>
+    lower = np.array([1 / (orders[0].kept.sum() - 1)])  # uniform over all words but <s>
     probabilities, backoffs = [], []
     for ngrams in orders:
-        taken = _discounts(ngrams.counts)[np.minimum(ngrams.counts, 3)]
+        # A pruned n-gram gives its whole count to the order below.
+        taken = np.where(ngrams.kept, _discounts(ngrams.counts)[np.minimum(ngrams.counts, 3)], ngrams.counts)
         totals = np.bincount(ngrams.contexts, ngrams.counts, len(lower))
         freed = np.bincount(ngrams.contexts, taken, len(lower))
         backoff = np.divide(freed, totals, out=np.ones(len(lower)), where=totals > 0)
@@ -94,21 +136,25 @@ def _interpolate(orders: list[Ngrams]) -> tuple[list[np.ndarray], list[np.ndarra
     return probabilities, backoffs[1:]
 
 
-def _arpa_lines(
-    orders: list[Ngrams], probabilities: list[np.ndarray], backoffs: list[np.ndarray], names: list[str]
+def _arpa_text(
+    orders: list[Ngrams], probabilities: list[np.ndarray], backoffs: list[np.ndarray], names: np.ndarray
 ) -> Iterator[str]:
     yield "\\data\\\n"
-    yield from (f"ngram {length}={len(ngrams.words)}\n" for length, ngrams in enumerate(orders, 1))
-    texts = names
+    yield from (f"ngram {length}={ngrams.kept.sum()}\n" for length, ngrams in enumerate(orders, 1))
     for index, ngrams in enumerate(orders):
         yield f"\n\\{index + 1}-grams:\n"
-        if index:
-            pairs = zip(ngrams.contexts.tolist(), ngrams.words.tolist(), strict=True)
-            texts = [f"{texts[context]} {names[word]}" for context, word in pairs]
-        logs = np.minimum(np.log10(probabilities[index]), 0).tolist()
-        if index < len(backoffs):
-            rows = zip(logs, texts, np.log10(backoffs[index]).tolist(), strict=True)
-            yield from (f"{log:.6f}\t{text}\t{backoff:.6f}\n" for log, text, backoff in rows)
-        else:
-            yield from (f"{log:.6f}\t{text}\n" for log, text in zip(logs, texts, strict=True))
+        for chunk in _chunks(len(ngrams.kept)):
+            rows = chunk.start + np.flatnonzero(ngrams.kept[chunk])
+            columns = [np.minimum(np.log10(probabilities[index][rows]), 0).tolist()]
+            columns += [names[words].tolist() for words in _spell(orders[: index + 1], rows)]
+            line = "%.6f\t" + " ".join(["%s"] * (index + 1))
+            if index < len(backoffs):
+                columns.append(np.log10(backoffs[index][rows]).tolist())
+                line += "\t%.6f"
+            yield "".join(map(f"{line}\n".__mod__, zip(*columns, strict=True)))
     yield "\n\\end\\\n"
+
+
+def _spell(orders: list[Ngrams], rows: np.ndarray) -> list[np.ndarray]:
+    """The first, second and later words of some n-grams of the last of `orders`."""
+    return [*_spell(orders[:-1], orders[-1].contexts[rows]), orders[-1].words[rows]] if orders else []

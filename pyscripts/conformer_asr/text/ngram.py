@@ -1,45 +1,88 @@
 """Queries an n-gram LM over tokens through kenlm, in natural logarithms."""
 
 import math
+import os
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import dropwhile, islice, takewhile
 from pathlib import Path
-
-import kenlm
+from typing import Any
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.text.vocabulary import TOKENS_FILE, Vocabulary
+from conformer_asr.text.lm_formats import ARPA_FILE, BINARY_FILE, listed_words
+from conformer_asr.text.lm_match import find_mismatch
+from conformer_asr.text.vocabulary import TOKENS_FILE, UNKNOWN, Vocabulary
 
-LM_FILE = "lm.arpa"
+LM_FILE = ARPA_FILE
+IMPOSSIBLE = -99  # ARPA's log10 of zero
 _LN_10 = math.log(10)
 _CACHED_STEPS = 1 << 17
+_KENLM_PREAMBLE = re.compile(r".* threw \w+(?: because `.*?')?\.\s*|\)$", re.DOTALL)
+
+State = Any  # kenlm's, which is imported only when an LM is opened
+
+
+def lm_file(folder: Path) -> Path:
+    """The LM of a folder that stage 3 writes."""
+    return folder / (BINARY_FILE if (folder / BINARY_FILE).exists() else ARPA_FILE)
 
 
 class NgramLM:
-    def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
-        _refuse_other_tokens(path, vocabulary)
+    def __init__(self, path: Path, vocabulary: Vocabulary, source: Path | None = None) -> None:
+        """Errors name `source`, if `path` is a copy of it."""
+        import kenlm
+
+        source = source or path
+        words = listed_words(path)
         config = kenlm.Config()
         config.show_progress = False
         config.arpa_complain = kenlm.ARPALoadComplain.NONE
         try:
-            self._model = kenlm.Model(str(path), config)
+            self._model = kenlm.Model(os.fsencode(path), config)
         except OSError as error:
-            raise UserError(f"{path} is not a readable ARPA file: {error}") from None
+            reason = _KENLM_PREAMBLE.sub("", str(error))
+            raise UserError(f"{source} is not an LM that kenlm reads ({reason}). Copy or build it again.") from None
+        if not words:
+            raise UserError(f"{source} does not list its words, so they cannot be checked. Build it without -v.")
+        self._new_state = kenlm.State
         self._tokens = vocabulary.tokens
+        mismatch = find_mismatch(words, self._has_bigram, vocabulary)
+        if path.with_name(TOKENS_FILE).exists() and Vocabulary.load(path.parent).tokens != vocabulary.tokens:
+            mismatch = mismatch or f"the {TOKENS_FILE} beside it is not the model's"
+        if mismatch:
+            raise UserError(
+                f"{source} was built for words or for other tokens: {mismatch}. "
+                "Build the LM from its text, with --lm-text in place of --lm (steps/train_lm.sh and the model's lang)."
+            )
+        self.order: int = self._model.order
+        self.missing = {index for index, token in enumerate(self._tokens) if token not in words or token == UNKNOWN}
+        self._missing_offset = self._offset_to_rarest(words.intersection(self._tokens))
         self.step = lru_cache(_CACHED_STEPS)(self._step)
 
-    def start(self) -> kenlm.State:
-        state = kenlm.State()
+    def _has_bigram(self, first: str, second: str) -> bool:
+        _, (_, matched_length, _) = self._model.full_scores(f"{first} {second}", bos=False, eos=False)
+        return bool(matched_length == 2)
+
+    def _offset_to_rarest(self, tokens: set[str]) -> float:
+        """An LM without <unk> would forbid each token that it lacks. This lifts those to the rarest that it has."""
+        unknown, *scores = (self._model.score(token, bos=False, eos=False) for token in (UNKNOWN, *tokens))
+        rarest = min((score for score in scores if score > IMPOSSIBLE), default=unknown)
+        return rarest - unknown if unknown <= IMPOSSIBLE else 0
+
+    def start(self) -> State:
+        state = self._new_state()
         self._model.BeginSentenceWrite(state)
         return state
 
-    def _step(self, state: kenlm.State, token: int) -> tuple[float, kenlm.State]:
-        following = kenlm.State()
-        return self._model.BaseScore(state, self._tokens[token], following) * _LN_10, following
+    def _step(self, state: State, token: int) -> tuple[float, State]:
+        following = self._new_state()
+        score = self._model.BaseScore(state, self._tokens[token], following)
+        if token in self.missing:
+            score += self._missing_offset
+        return score * _LN_10, following
 
-    def end(self, state: kenlm.State) -> float:
-        return self._model.BaseScore(state, "</s>", kenlm.State()) * _LN_10
+    def end(self, state: State) -> float:
+        return self._model.BaseScore(state, "</s>", self._new_state()) * _LN_10
 
     def perplexity(self, sentences: Iterable[Sequence[int]]) -> float:
         """Per token, with the end of each sentence counted as one."""
@@ -51,18 +94,3 @@ class NgramLM:
                 scores.append(score)
             scores.append(self.end(state))
         return math.exp(-math.fsum(scores) / len(scores))
-
-
-def _refuse_other_tokens(path: Path, vocabulary: Vocabulary) -> None:
-    """Its unigrams must be tokens. That cannot expose a smaller BPE of the same text, but its tokens.txt does."""
-    with path.open("rb") as file:
-        section = islice(dropwhile(lambda line: not line.startswith(b"\\1-grams:"), file), 1, None)
-        rows = map(bytes.split, takewhile(lambda line: not line.startswith(b"\\"), section))
-        words = {row[1].decode(errors="replace") for row in rows if len(row) > 1}
-    if not words:
-        raise UserError(f"{path} is not an ARPA file.")
-    built_for = Vocabulary.load(path.parent) if path.with_name(TOKENS_FILE).exists() else vocabulary
-    if built_for.tokens != vocabulary.tokens or words - {*vocabulary.tokens, "<s>", "</s>"}:
-        raise UserError(
-            f"{path} was built for words or for other tokens. Build it with steps/train_lm.sh and the model's lang."
-        )

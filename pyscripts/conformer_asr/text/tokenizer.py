@@ -3,6 +3,8 @@
 import io
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import sentencepiece
@@ -13,6 +15,7 @@ from conformer_asr.text.normalise import is_han, is_tag, split_units
 from conformer_asr.text.vocabulary import SPECIAL_TOKENS, TOKENIZER_SETTINGS_FILE, UNKNOWN_ID, WORD_START, Vocabulary
 
 BPE_FILE = "bpe.model"  # absent when the text is all Chinese
+_CACHED_UNITS = 1 << 18
 
 
 class Tokenizer:
@@ -23,20 +26,22 @@ class Tokenizer:
         self._bpe = (
             sentencepiece.SentencePieceProcessor(model_proto=bpe_path.read_bytes()) if bpe_path.exists() else None
         )
-        self._encoded_units: dict[str, list[int]] = {}
+        self.encode_unit = lru_cache(_CACHED_UNITS)(self._encode_unit)
 
     def encode(self, text: str) -> list[int]:
-        ids: list[int] = []
-        for unit in split_units(text):
-            if unit not in self._encoded_units:
-                pieces = self._bpe.encode(unit, out_type=str) if self._bpe and _is_word(unit) else [unit]
-                self._encoded_units[unit] = [self._ids.get(piece, UNKNOWN_ID) for piece in pieces]
-            ids += self._encoded_units[unit]
-        return ids
+        return [index for unit in split_units(text) for index in self.encode_unit(unit)]
+
+    def _encode_unit(self, unit: str) -> list[int]:
+        pieces = self._bpe.encode(unit, out_type=str) if self._bpe and _is_word(unit) else [unit]
+        return [self._ids.get(piece, UNKNOWN_ID) for piece in pieces]
+
+
+def count_units(transcripts: Iterable[str]) -> Counter[str]:
+    return Counter(chain.from_iterable(map(split_units, transcripts)))
 
 
 def train_tokenizer(transcripts: Iterable[str], nbpe: int, folder: Path) -> None:
-    counts = Counter(unit for text in transcripts for unit in split_units(text))
+    counts = count_units(transcripts)
     if not counts:
         raise UserError("The training transcripts are all empty, so there is nothing to build tokens from.")
     words = {unit: count for unit, count in sorted(counts.items()) if _is_word(unit)}
@@ -56,7 +61,8 @@ def _train_bpe(word_counts: dict[str, int], nbpe: int, path: Path) -> list[str]:
     alphabet = {WORD_START, *"".join(word_counts)}
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=(word for word, count in word_counts.items() for _ in range(count)),
+        sentence_iterator=(f"{word}\t{count}" for word, count in word_counts.items()),
+        input_format="tsv",
         model_writer=model,
         model_type="bpe",
         vocab_size=max(nbpe, len(alphabet)) + 1,  # sentencepiece counts its own <unk>

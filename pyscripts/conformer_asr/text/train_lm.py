@@ -1,26 +1,52 @@
 """Stage 3: an n-gram LM over a model's tokens."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from conformer_asr.base.config import MAX_LM_ORDER, MIN_LM_ORDER
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir, write_lines
+from conformer_asr.base.textfile import iter_lines
+from conformer_asr.text import lm_memory
 from conformer_asr.text.kneser_ney import write_arpa
-from conformer_asr.text.ngram import LM_FILE, NgramLM
+from conformer_asr.text.lm_folder import new_lm_folder, write_report
+from conformer_asr.text.lm_formats import ARPA_FILE, Arpa
+from conformer_asr.text.lm_prune import parse_prune
+from conformer_asr.text.lmplz import write_arpa_with_lmplz
+from conformer_asr.text.ngram import NgramLM
 from conformer_asr.text.tokenizer import Tokenizer
-from conformer_asr.text.vocabulary import TOKENS_FILE, UNKNOWN_ID
-
-REPORT_FILE = "perplexity.txt"
+from conformer_asr.text.vocabulary import UNKNOWN_ID
 
 
-def train_lm(lang: Path, lines: Iterable[str], dev_lines: Sequence[str], order: int, folder: Path) -> None:
+def train_lm(
+    lang: Path,
+    transcripts: Sequence[str],
+    dev_lines: Sequence[str],
+    order: int,
+    folder: Path,
+    *,
+    texts: Sequence[Path] = (),
+    encoding: str = "utf-8",
+    prune: str = "",
+    lmplz: str = "",
+) -> None:
     if not MIN_LM_ORDER <= order <= MAX_LM_ORDER:
         raise UserError(f"The LM's order must be from {MIN_LM_ORDER} to {MAX_LM_ORDER}, which kenlm can load.")
-    if not dev_lines:
-        raise UserError("The dev set has no transcripts to measure the perplexity on.")
-    refuse_foreign_dir(folder, [LM_FILE, REPORT_FILE, TOKENS_FILE])
+    thresholds = parse_prune(prune, order)
     tokenizer = Tokenizer(lang)
+    vocabulary = tokenizer.vocabulary
+    lines = chain(transcripts, *(_open_text(path, encoding) for path in texts))
+    available = lm_memory.available_memory()
+    if not lmplz:
+        samples = [lm_memory.sample_file(path, encoding) for path in texts if path.is_file()]
+        needed = lm_memory.estimate_memory(
+            [lm_memory.sample_transcripts(transcripts), *samples], tokenizer.encode, order
+        )
+        if needed > available:
+            raise lm_memory.too_large(needed, available)
+    # A pipe has no size, and the start of a file can mislead.
+    max_tokens = math.inf if lmplz else available / lm_memory.BYTES_PER_TOKEN
     total = unknown = 0
 
     def sentences() -> Iterator[list[int]]:
@@ -28,17 +54,33 @@ def train_lm(lang: Path, lines: Iterable[str], dev_lines: Sequence[str], order: 
         for ids in filter(None, map(tokenizer.encode, lines)):
             total += len(ids)
             unknown += ids.count(UNKNOWN_ID)
+            if total > max_tokens:
+                raise MemoryError
             yield ids
         if not total:
             raise UserError("The LM text has no words.")
 
-    with atomic_dir(folder) as partial:
-        tokenizer.vocabulary.save(partial)
-        sizes = write_arpa(sentences(), tokenizer.vocabulary.tokens, order, partial / LM_FILE)
-        perplexity = NgramLM(partial / LM_FILE, tokenizer.vocabulary).perplexity(map(tokenizer.encode, dev_lines))
-        report = [
-            f"{len(sizes)}-gram LM, {sum(sizes)} n-grams, from {total} tokens of which {unknown / total:.2%} unknown",
-            f"dev perplexity {perplexity:.3f} per token",
-        ]
-        write_lines(partial / REPORT_FILE, report)
-    print("; ".join(report))
+    with new_lm_folder(folder, vocabulary, dev_lines) as partial:
+        path = partial / ARPA_FILE
+        if lmplz:
+            write_arpa_with_lmplz(lmplz, sentences(), vocabulary.tokens, thresholds, path)
+        else:
+            try:
+                write_arpa(sentences(), vocabulary.tokens, order, path, thresholds)
+            except MemoryError:
+                raise lm_memory.outgrew(available) from None
+        sizes = Arpa.open(path).sizes
+        description = (
+            f"{len(sizes)}-gram LM, {sum(sizes)} n-grams, from {total} tokens of which {unknown / total:.2%} unknown"
+        )
+        write_report(partial, description, NgramLM(path, vocabulary).perplexity(map(tokenizer.encode, dev_lines)))
+
+
+def _open_text(path: Path, encoding: str) -> Iterator[str]:
+    """Checks the start of the file now, rather than after hours on the files before it."""
+    lines = iter_lines(path, encoding)
+    if not (first := next(lines, None)):
+        raise UserError(f"--lm-text {path} is empty.")
+    if path.is_file():  # opened again in its turn, so that hundreds of files are not open together
+        return (line for later in [path] for _, line in iter_lines(later, encoding))
+    return (line for _, line in chain([first], lines))

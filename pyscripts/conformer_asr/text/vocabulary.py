@@ -38,5 +38,9 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         write_lines(folder / TOKENS_FILE, (f"{token} {index}" for index, token in enumerate(self.tokens)))
 
+    def alphabet(self) -> set[str]:
+        """The characters that the tokens can spell."""
+        return {WORD_START}.union(*(token for token in self.tokens if not is_tag(token)))
+
     def decode(self, ids: Iterable[int]) -> str:
         return join_units("".join(self._spellings[index] for index in ids).split())
