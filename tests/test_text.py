@@ -1,3 +1,4 @@
+import hashlib
 import random
 
 import pytest
@@ -8,6 +9,7 @@ from conformer_asr.text.normalise import normalise
 from conformer_asr.text.pinyin import pinyin_units
 from conformer_asr.text.tokenizer import Tokenizer, train_tokenizer
 from conformer_asr.text.vocabulary import UNKNOWN_ID
+from support import AWKWARD_NAME, DEMO, ROOT, run
 
 CLEAN = "a1 HELLO WORLD\nb2 我们用 WIFI\nc3\n"
 SENTENCES = ["turn on the light", "don't turn off the fan [noise]", "我们用 wifi", "打开 light 吧"]
@@ -100,6 +102,30 @@ def test_chinese_alone_needs_no_bpe(tmp_path):
     train_tokenizer(["你好", "好 的"], 100, tmp_path)
     assert Tokenizer(tmp_path).vocabulary.tokens[3:] == ["你", "好", "的"]
     assert Tokenizer(tmp_path).encode("ok") == [UNKNOWN_ID]
+
+
+def test_tokens_are_those_of_release_0_1_0(tmp_path):
+    """Trained experiments hold their fingerprint."""
+    train_tokenizer(read_table(DEMO / "train/text").values(), 150, tmp_path)
+    assert hashlib.sha256((tmp_path / "tokens.txt").read_bytes()).hexdigest()[:16] == "6b592da38968bc8d"
+
+
+def test_the_token_report_counts_unknown_tokens(tmp_path):
+    for name, text in {"train": "u1 ab 好", AWKWARD_NAME: "u1 ab abé 龙好龙\nu2 [laugh]", "silent": "u1"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "text").write_text(text)
+    run(ROOT / "steps/train_tokens.sh", "train", "lang", cwd=tmp_path)
+    step = ROOT / "steps/report_tokens.sh"
+    printed = run(step, "lang", "report.txt", "train", AWKWARD_NAME, "silent", cwd=tmp_path)
+    assert printed == (tmp_path / "report.txt").read_text()
+    assert printed.splitlines() == [
+        "train: 2 words, 1.00 tokens per word, 0.00% unknown tokens (0 of 2)",
+        f"{AWKWARD_NAME}: 6 words, 1.17 tokens per word, 57.14% unknown tokens (4 of 7); "
+        "commonest: 龙 (2), É (1), [laugh] (1)",
+        "silent: no words",
+    ]
+    for report in ("lang/report.txt", "silent"):
+        assert "Name a file outside" in run(step, "lang", report, "train", cwd=tmp_path, status=1)
 
 
 def test_pinyin_follows_the_context():
