@@ -319,6 +319,16 @@ def test_a_chinese_lm_may_have_other_characters_but_not_words(tmp_path, kind):
         import_lm(tmp_path / "lang", ["你好"], words, tmp_path / "lm")
 
 
+def test_stray_letters_do_not_rule_out_a_chinese_lm(tmp_path):
+    source = arpa_of(["一 丁 o k", "OK 一"], tmp_path / "ready")
+    train_tokenizer(["".join(map(chr, range(0x4E00, 0x5200))), "ok"], 5, tmp_path / "chinese")
+    import_lm(tmp_path / "chinese", ["一丁"], source, tmp_path / "lm")
+    assert perplexity(tmp_path / "lm") == pytest.approx(kenlm.Model(str(source)).perplexity("一 丁"), abs=0.001)
+    train_tokenizer(["一丁 ok"], 5, tmp_path / "mixed")
+    with pytest.raises(UserError, match="such as 'k'"):
+        import_lm(tmp_path / "mixed", ["一丁"], source, tmp_path / "lm")
+
+
 @pytest.mark.parametrize("kind", ["arpa", "probing"])
 def test_an_lm_without_unk_does_not_forbid_the_tokens_that_it_lacks(tmp_path, kind):
     train_tokenizer(["你好吗"], 5, tmp_path / "lang")
@@ -334,6 +344,14 @@ def test_a_binary_without_its_words_is_refused(built, tmp_path):
     (tmp_path / "ready").write_bytes((built / "lm/lm.arpa").read_bytes())
     with pytest.raises(UserError, match="without -v"):
         import_lm(built / "lang", DEV, stored_as("trie", tmp_path / "ready", "-v"), tmp_path / "lm")
+
+
+@pytest.mark.parametrize(("kind", "name"), [("trie", "lm.bin.gz"), ("arpa", "lm.arpa")])
+def test_other_gzip_files_are_named_as_such(built, tmp_path, kind, name):
+    (tmp_path / "ready").write_bytes((built / "lm/lm.arpa").read_bytes())
+    (tmp_path / name).write_bytes(gzip.compress(stored_as(kind, tmp_path / "ready").read_bytes()))
+    with pytest.raises(UserError, match="gunzip"):
+        import_lm(built / "lang", DEV, tmp_path / name, tmp_path / "lm")
 
 
 def test_an_lm_is_not_imported_over_itself(built):

@@ -69,7 +69,8 @@ def _count(stream: np.ndarray, size: int, prune: Sequence[int]) -> list[Ngrams]:
     empty_context, counts = np.zeros(size, index_type), np.bincount(stream, minlength=size)
     orders = [Ngrams(empty_context, empty_context, np.arange(size), counts, counts > prune[0])]
     keys = np.arange(size)  # context * size + word, in rising order
-    ngram_at = stream.astype(index_type)  # which n-gram of the current order starts at each position; -1 for none
+    # Which n-gram of the current order starts at each position; -1 for none.
+    ngram_at: np.ndarray = stream.astype(index_type)
     for context_length, threshold in enumerate(prune[1:], 1):
         next_words = stream[context_length:]
         ngram_at = ngram_at[:-1]
@@ -78,7 +79,8 @@ def _count(stream: np.ndarray, size: int, prune: Sequence[int]) -> list[Ngrams]:
         keys, counts = _tally(_keys(ngram_at, next_words, size))
         if not len(keys):
             break
-        contexts, words = (keys // size).astype(index_type), (keys % size).astype(stream.dtype)
+        contexts: np.ndarray = (keys // size).astype(index_type)
+        words = (keys % size).astype(stream.dtype)
         suffixes = np.searchsorted(lower_keys, _keys(lower.suffixes[contexts], words, size)).astype(index_type)
         orders.append(Ngrams(contexts, suffixes, words, counts.astype(index_type), counts > threshold))
         predecessors = np.bincount(suffixes, minlength=len(lower.words))

@@ -38,7 +38,8 @@ class Arpa:
         lines = dropwhile(lambda row: row[1] != "\\data\\", iter_lines(path, encoding))
         if not next(lines, None):
             raise UserError(f"{path} is neither an ARPA file, which has a line '\\data\\', nor a kenlm binary.")
-        sizes, unigrams = [], {}
+        sizes: list[int] = []
+        unigrams: dict[str, str] = {}
         for number, line in lines:
             if count := _COUNT(line):
                 sizes.append(int(count[1]))

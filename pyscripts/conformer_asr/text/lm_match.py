@@ -5,6 +5,8 @@ from collections.abc import Callable
 from conformer_asr.text.normalise import is_han, is_tag
 from conformer_asr.text.vocabulary import WORD_START, Vocabulary
 
+CHINESE_SHARE = 0.98  # of the tokens; above it, the rest are stray letters
+
 
 def find_mismatch(words: set[str], has_bigram: Callable[[str, str], bool], vocabulary: Vocabulary) -> str | None:
     """The evidence that the LM splits text in another way, if there is any.
@@ -13,6 +15,8 @@ def find_mismatch(words: set[str], has_bigram: Callable[[str, str], bool], vocab
     """
     tokens, alphabet = set(vocabulary.tokens), vocabulary.alphabet()
     words = {word for word in words if not is_tag(word)}
+    if sum(map(is_han, tokens)) > CHINESE_SHARE * len(tokens):
+        words = {word for word in words if any(map(is_han, word))}  # however it splits other scripts
     if foreign := [word for word in words - tokens if set(word.upper()) <= alphabet or set(word) <= alphabet]:
         return f"{len(foreign)} of its {len(words)} words are not tokens, such as '{max(sorted(foreign), key=len)}'"
     shared = words & tokens

@@ -13,7 +13,7 @@ import webencodings
 
 from conformer_asr.base.errors import UserError
 
-# Fitted to the peaks in docs/lm.md.
+# Rounded up from the peaks in docs/lm.md.
 BYTES_AT_START = 100 << 20
 BYTES_PER_TOKEN = 16
 BYTES_PER_NGRAM = 64

@@ -17,7 +17,7 @@ LM_FILE = ARPA_FILE
 IMPOSSIBLE = -99  # ARPA's log10 of zero
 _LN_10 = math.log(10)
 _CACHED_STEPS = 1 << 17
-_KENLM_PREAMBLE = re.compile(r".* threw \w+(?: because `.*?')?\.\s*|\)$", re.DOTALL)
+_KENLM_CLUTTER = re.compile(r".* threw \w+(?: because `.*?')?\.\s*|(?: Byte: \d+)?\)$", re.DOTALL)
 
 State = Any  # kenlm's, which is imported only when an LM is opened
 
@@ -40,7 +40,7 @@ class NgramLM:
         try:
             self._model = kenlm.Model(os.fsencode(path), config)
         except OSError as error:
-            reason = _KENLM_PREAMBLE.sub("", str(error))
+            reason = _KENLM_CLUTTER.sub("", str(error))
             raise UserError(f"{source} is not an LM that kenlm reads ({reason}). Copy or build it again.") from None
         if not words:
             raise UserError(f"{source} does not list its words, so they cannot be checked. Build it without -v.")
