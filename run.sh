@@ -14,7 +14,7 @@ corpus_dir=       # a copy of a built-in corpus; without one, it is downloaded
 train=            # comma-separated parts of that corpus; or your own Kaldi data directories, manifests or folders
 dev=              # likewise, to tune on; by default, or with none, your own is split off the training data
 test=             # likewise, to test on
-encoding=         # of your data's text, and of --lm-text; default utf-8
+encoding=         # of your data's text, and of --lm-text or --lm; default utf-8
 channel=          # 0, 1, mix or each, for audio whose source does not say; default mix
 
 seed=             # default 0
@@ -68,12 +68,17 @@ fi
 
 if begin_stage 2; then
   steps/train_tokens.sh --nbpe "$nbpe" "$data/train" "$lang"
+  steps/report_tokens.sh "$lang" "$data/log/${lang##*/}.log" "$data/train" "${eval_dirs[@]}"
   end_stage
 fi
 
 if begin_stage 3; then
-  steps/train_lm.sh --order "$lm_order" --lm-text "$lm_text" --encoding "$encoding" \
-    "$lang" "$data/train" "$data/dev" "$lm_dir"
+  if [ -n "$lm" ]; then
+    steps/import_lm.sh --encoding "$encoding" "$lang" "$data/dev" "$lm" "$lm_dir"
+  else
+    steps/train_lm.sh --order "$lm_order" --lm-text "$lm_text" --encoding "$encoding" --lm-prune "$lm_prune" \
+      --lmplz "$lmplz" "$lang" "$data/train" "$data/dev" "$lm_dir"
+  fi
   end_stage
 fi
 

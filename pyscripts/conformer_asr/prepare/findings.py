@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from conformer_asr.prepare.entries import Entry
-from conformer_asr.text.normalise import is_han, is_tag, split_units
+from conformer_asr.text.normalise import is_han, split_units
 
 MIN_SECONDS = 0.15
 LONG_SILENCE_SECONDS = 3
 CLIPPED_SHARE = 0.001
 SPEED_FACTOR = 3  # from the median characters per second
-_LETTERS_PER_HAN = 3  # they take about as long to say, so that mixed text compares fairly
+_SHORTEST_WORD = 3  # a spelled letter or a Chinese character takes about as long to say as three letters
 _ORDINARY = set(
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz '\".,;:?!-()\t\n\r’‘“”—–…，。、；：？！（）《》\u00a0\u3000"
 )
@@ -117,17 +117,16 @@ def _odd_speeds(everything: Sequence[tuple[str, Entry]]) -> Finding:
     worst = [index for index in np.argsort(-distances, kind="stable") if distances[index] > np.log(SPEED_FACTOR)]
     return Finding(
         "Suspicious characters per second",
-        f"{SPEED_FACTOR} times above or below the median of {median:.1f}, with a Chinese character counted as "
-        f"{_LETTERS_PER_HAN}. The transcript may be incomplete, or belong to other audio.",
+        f"{SPEED_FACTOR} times above or below the median of {median:.1f}, with each word or Chinese character "
+        f"counted as {_SHORTEST_WORD} or more. The transcript may be incomplete, or belong to other audio.",
         [Case(timed[index][0], timed[index][1], f"{speeds[index]:.1f} characters a second") for index in worst],
         pictured=True,
     )
 
 
 def _spoken_length(text: str) -> int:
-    if text.isascii() and "<" not in text and "[" not in text:
-        return len(text) - text.count(" ")
-    return sum(_LETTERS_PER_HAN if is_han(unit) else len(unit) for unit in split_units(text) if not is_tag(unit))
+    units = text.split() if text.isascii() else split_units(text)
+    return sum(max(_SHORTEST_WORD, len(unit)) for unit in units if unit[0] not in "<[")
 
 
 def _repeats(name: str, entries: Sequence[Entry]) -> Iterator[Case]:

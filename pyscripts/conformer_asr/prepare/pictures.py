@@ -32,9 +32,8 @@ def spectrogram(audio: Audio) -> str:
     return _image(255 - 255 * darkness.T[::-1], "spectrogram")
 
 
-def histogram(seconds: np.ndarray) -> str:
-    """Of durations. The last bar also holds the longest hundredth, so that one outlier does not squeeze the rest."""
-    top = max(1, int(np.ceil(np.quantile(seconds, 0.99))))
+def histogram(seconds: np.ndarray, top: int) -> str:
+    """Of durations. The last bar also holds those above `top`."""
     counts, edges = np.histogram(np.minimum(seconds, top), _HISTOGRAM_BINS, (0, top))
     width = _WIDTH / _HISTOGRAM_BINS
     parts = [

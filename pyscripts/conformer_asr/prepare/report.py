@@ -34,6 +34,8 @@ def write_report(sets: Mapping[str, Source], folder: Path, max_seconds: float) -
         folder / FINDINGS_FILE,
         (f"{one.title}: {_name(case)} {case.detail}".strip() for one in found for case in one.cases),
     )
+    # One axis for all sets, which an outlier does not stretch.
+    top = 1 + int(max(np.quantile(_seconds(members), 0.99) for members in entries.values()))
     page = [
         _HEAD,
         f"<h1>Data report: {escape(str(folder))}</h1>",
@@ -42,7 +44,7 @@ def write_report(sets: Mapping[str, Source], folder: Path, max_seconds: float) -
             (_overview(name, source) for name, source in sets.items()),
         ),
         "<h2>Durations</h2>",
-        *(f"<figure>{escape(name)}<br>{pictures.histogram(_seconds(entries[name]))}</figure>" for name in sets),
+        *(f"<figure>{escape(name)}<br>{pictures.histogram(_seconds(entries[name]), top)}</figure>" for name in sets),
         f"<h2>Findings</h2><p>None of these stops the run. {FINDINGS_FILE} lists every case.</p>",
         *_table(["Check", "Utterances"], ([finding.title, len(finding.cases)] for finding in findings)),
         *(line for finding in found for line in _section(finding)),

@@ -104,6 +104,11 @@ class TagOptions(Settings):
     def _dropped_by_none(cls, value: str) -> str:
         return "" if value == NONE else value
 
+    @field_validator("lm")
+    @classmethod
+    def _real(cls, path: str) -> str:
+        return path and os.path.realpath(path)  # data/CORPUS/lm is a link, and will lead to the copy
+
     @field_validator("target")
     @classmethod
     def _has_npu(cls, target: str) -> str:

@@ -59,12 +59,17 @@ class Plan:
         kind = BuiltInCorpus if self.run.corpus in built_in_names() else OwnCorpus
         # --encoding is for the files that the command names. If it names none, it is for all.
         names_data = kind is OwnCorpus and any(given.get(role) for role in ROLES)
-        names_lm_text = given.get("lm_text") not in ("", NONE)
+        names_lm_text = any(given[name] not in ("", NONE) for name in ("lm_text", "lm"))
         for_data = {**given, "encoding": ""} if names_lm_text and not names_data else given
         for_tag = {**given, "encoding": ""} if names_data and not names_lm_text else given
         self.corpus = kind(self.run.corpus, read_json(self._source_file) | self.trained_parts, for_data)
         self.options = TagOptions.parse(read_json(self._options_file) | given_for(TagOptions, for_tag), "run.sh")
 
+        unused = [name for name in ("lm_text", "lm_order", "lm_prune", "lmplz") if given[name] not in ("", NONE)]
+        if self.options.lm and unused:
+            raise UserError(
+                f"--{unused[0].replace('_', '-')} cannot change the ready LM {self.options.lm}. Pass --lm none."
+            )
         self.data_id = given.get("data_id") or digest(self.corpus.identity())  # as it was when the run began
         self.sets = set_parts(**self.corpus.parts)
         self.eval_sets = [name for name in self.sets if name != "train"]
@@ -144,7 +149,7 @@ class Plan:
         """The folder of the LM, named for all of its settings."""
         options = self.options
         if options.lm:
-            return self.data / "store" / f"lm-bpe{self.nbpe}-ready-{digest(os.path.abspath(options.lm))[:8]}"
+            return self.data / "store" / f"lm-bpe{self.nbpe}-ready-{digest(options.lm)[:8]}"
         extras = [*map(os.path.abspath, self.lm_texts), *filter(None, [options.lm_prune, options.lmplz])]
         suffix = f"-{digest(extras)[:8]}" if extras else ""
         return self.data / "store" / f"lm-bpe{self.nbpe}-{self.lm_order}gram{suffix}"

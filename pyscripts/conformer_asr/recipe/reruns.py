@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from conformer_asr.base.config import FbankConfig
+from conformer_asr.base.config import MAX_LM_ORDER, FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import digest, link_latest, lock, read_json, write_json
 from conformer_asr.base.settings import differences
@@ -16,6 +16,7 @@ from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.provenance import record_stage
 from conformer_asr.recipe.stages import TRAINING_STAGE, Stage, describe_stage
 from conformer_asr.recipe.training_setup import load_train_config, settings_setup
+from conformer_asr.text.lm_prune import parse_prune
 from conformer_asr.text.vocabulary import TOKENIZER_SETTINGS_FILE
 
 # utils/stages.sh opens the lock files under these numbers, and so holds the locks between our calls.
@@ -31,6 +32,7 @@ def check_options(plan: Plan) -> None:
     for option, path in [("--lm", Path(options.lm))] if options.lm else [("--lm-text", one) for one in plan.lm_texts]:
         if not path.is_file():
             raise UserError(f"{option} {path} is not a file. To drop it from this tag, pass {option} none.")
+    parse_prune(options.lm_prune, options.lm_order or MAX_LM_ORDER)
     if options.lmplz and not options.lm and not shutil.which(options.lmplz):
         raise UserError(f"--lmplz {options.lmplz} is not a program. To drop it from this tag, pass --lmplz none.")
     for role, parts in plan.corpus.parts.items() if isinstance(plan.corpus, OwnCorpus) else ():

@@ -104,11 +104,11 @@ def _tokens(plan: Plan) -> Stage:
 
 def _lm(plan: Plan) -> Stage:
     def inputs() -> dict[str, Any]:
-        if plan.options.lm:
-            return _files(plan.lang / TOKENS_FILE, plan.data / "dev" / "text", Path(plan.options.lm).absolute())
-        texts = {str(path.absolute()): content_digest(path) for path in plan.lm_texts}
-        tables = _files(plan.lang / TOKENS_FILE, plan.data / "train" / "text", plan.data / "dev" / "text")
-        return tables | texts | {"--encoding": plan.options.encoding}
+        texts = [plan.data / "train" / "text", *map(Path.absolute, plan.lm_texts)]
+        sources = [Path(plan.options.lm)] if plan.options.lm else texts
+        return _files(plan.lang / TOKENS_FILE, plan.data / "dev" / "text", *sources) | {
+            "--encoding": plan.options.encoding
+        }
 
     stamp = plan.data / ".stages" / f"3-{plan.lm.name}.json"
     return Stage("language model", stamp, inputs, lambda: _files(lm_file(plan.lm)), {plan.data / "lm": plan.lm})
