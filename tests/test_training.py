@@ -1,54 +1,72 @@
+import itertools
 import math
 import os
+import shutil
 import signal
 import subprocess
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-import yaml
 
-from conformer_asr.base.config import FbankConfig, ModelConfig, OptimizerConfig, SpecAugmentConfig, TrainConfig
-from conformer_asr.data.datadir import Utterance, write_utterances
-from conformer_asr.data.wav_scp import WavEntry
-from conformer_asr.features.store import MatrixPlace
-from conformer_asr.model.network import Network
+from conformer_asr.base.config import FbankConfig, OptimizerConfig, SpecAugmentConfig, TrainConfig
+from conformer_asr.base.errors import UserError
+from conformer_asr.train import trainer as trainer_module
 from conformer_asr.train.augment import SpecAugment
-from conformer_asr.train.batches import Batch, pad_targets, plan_batches
-from conformer_asr.train.examples import Example
-from conformer_asr.train.loss import JointLoss
+from conformer_asr.train.batch_plan import plan_batches
+from conformer_asr.train.checkpoints import Checkpoints, Progress
+from conformer_asr.train.endings import Stopped
+from conformer_asr.train.machines import Machines, choose_machines
 from conformer_asr.train.optimizer import learning_rate_at, orthogonalise
-from conformer_asr.train.trainer import Trainer
-from support import ROOT, TOY_MODEL, run, write_noise
+from conformer_asr.train.ranks import Ranks
+from support import run
+from toy_training import (
+    EPOCHS,
+    FAULTS,
+    assert_state_is,
+    copy_state,
+    needs_gpus,
+    toy_batch,
+    toy_corpus,
+    toy_examples,
+    toy_trainer,
+)
 
-EPOCHS = 12
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpus(1))]
 
 
-def toy_trainer(device="cpu", precision="fp32"):
-    torch.manual_seed(0)
-    config = TrainConfig(model=ModelConfig(**TOY_MODEL), precision=precision)
-    trainer = Trainer(JointLoss(Network(config.model, 80, 9), config.loss), config, FbankConfig(), torch.device(device))
-    targets = pad_targets([[3, 4, 5], [6, 7]], trainer.device)
-    return trainer, Batch(torch.randn(2, 60, 80).to(device), torch.tensor([60, 45]).to(device), targets, targets)
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """A toy model gains nothing from threads, and on a busy machine they spin."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+    torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_steps_learn_a_batch(device, precision):
-    trainer, batch = toy_trainer(device, precision)
-    losses = [trainer.step(batch, 0.02) for _ in range(40)]
+    trainer, batch = toy_trainer(Ranks(torch.device(device)), precision=precision), toy_batch(device)
+    losses = [trainer.step([batch], 7, 0.02).loss for _ in range(40)]
     assert losses[-1] < losses[0] / 8
 
 
-def test_a_non_finite_batch_leaves_the_model_as_it_was():
-    trainer, batch = toy_trainer()
-    before = {name: tensor.clone() for name, tensor in trainer.objective.state_dict().items()}
-    assert math.isnan(trainer.step(batch._replace(features=batch.features * math.inf), 0.01))
-    torch.testing.assert_close(dict(trainer.objective.state_dict()), before, atol=0, rtol=0)
-    assert math.isfinite(trainer.step(batch, 0.01))
+@pytest.mark.parametrize(("fault", "inject"), FAULTS)
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_bad_batch_leaves_the_model_as_it_was(device, fault, inject):
+    trainer, batch = toy_trainer(Ranks(torch.device(device))), toy_batch(device)
+    before = copy_state(trainer)
+    with inject(trainer.objective.network):
+        assert trainer.step([batch], 7, 0.01).faults == {0: fault}
+    assert_state_is(trainer, before)
+    result = trainer.step([batch], 7, 0.01)
+    assert math.isfinite(result.loss) and not result.faults
 
 
 @pytest.mark.parametrize("shape", [(3, 16, 64), (3, 64, 16)])
@@ -68,18 +86,18 @@ def test_the_schedule_rises_holds_and_falls():
 def test_batches_hold_each_example_once_with_little_padding():
     rng = np.random.default_rng(0)
     lengths = [*rng.integers(50, 1000, 500).tolist(), 5000]
-    examples = [Example(str(index), MatrixPlace(None, 0, frames), (), ()) for index, frames in enumerate(lengths)]
-    batches = plan_batches(examples, 3000, rng)
-    assert sorted(int(example.id) for batch in batches for example in batch) == list(range(501))
-    padded = [len(batch) * max(example.place.frames for example in batch) for batch in batches]
+    frames = np.array(lengths, np.int32)
+    batches = [batch.tolist() for batch in plan_batches(frames, 3000, rng)]
+    assert sorted(itertools.chain(*batches)) == list(range(501))
+    padded = [len(batch) * frames[batch].max() for batch in batches]
     assert sorted(padded)[-2] <= 3000
     assert sum(padded) < 1.06 * sum(lengths)
-    assert batches != plan_batches(examples, 3000, rng)
+    assert batches != [batch.tolist() for batch in plan_batches(frames, 3000, rng)]
 
 
 def test_spec_augment_masks_whole_bands_and_spans():
     config = SpecAugmentConfig(frequency_masks=3, time_masks_per_second=2, time_warp=0, frequency_warp=0, equaliser=0)
-    augment = SpecAugment(config, np.full(80, 7, np.float32), 100, np.random.default_rng(0))
+    augment = SpecAugment(config, np.full(80, 7, np.float32), FbankConfig(), np.random.default_rng(0))
     masked = augment(np.zeros((400, 80), np.float32)) == 7
     bands, spans = masked.all(axis=0), masked.all(axis=1)
     assert 0 < bands.sum() <= 3 * config.frequency_width
@@ -87,22 +105,105 @@ def test_spec_augment_masks_whole_bands_and_spans():
     assert np.array_equal(masked, bands | spans[:, None])
 
 
+@pytest.mark.parametrize("key", ["frequency_warp", "equaliser"])
+@pytest.mark.parametrize("settings", [{}, {"type": "mfcc"}, {"deltas": 1}, {"type": "imported"}])
+def test_only_a_spectrum_is_warped_in_frequency_or_equalised(key, settings):
+    config, fbank = SpecAugmentConfig(frequency_masks=0, time_masks_per_second=0, **{key: 2}), FbankConfig(**settings)
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(50, fbank.dim)).astype(np.float32)
+    assert np.array_equal(SpecAugment(config, features[0], fbank, rng)(features), features) == bool(settings)
+
+
+@pytest.mark.parametrize(
+    ("device", "ngpu", "expected"),
+    [
+        ("auto", None, ("auto", 0, 1)),
+        ("cuda", None, ("cuda", 1, 1)),
+        ("auto", 0, ("cpu", 0, 1)),
+        ("auto", 4, ("auto", 4, 4)),
+        ("cpu", 3, ("cpu", 0, 3)),
+    ],
+)
+def test_options_decide_the_gpus_and_processes(device, ngpu, expected):
+    assert choose_machines(device, ngpu, 2) == Machines(*expected, 2)
+
+
+@pytest.mark.parametrize("options", [("gpu", 1, 1), ("cuda", 0, 1), ("auto", -1, 1), ("auto", 1, 0)])
+def test_impossible_machines_are_refused(options):
+    with pytest.raises(UserError, match="--"):
+        choose_machines(*options)
+
+
 @pytest.fixture(scope="module")
 def chinese(tmp_path_factory):
-    """Chinese transcripts on noise, with a finished experiment. Gives the folder and the command that trains."""
+    """The toy corpus, with a finished experiment. Gives the folder and the command that trains."""
     folder = tmp_path_factory.mktemp("chinese")
-    texts = ["你好", "我们用 WIFI", "好的", ""] * 5 + ["我们好的你好" * 3]
-    utterances = [
-        Utterance(f"u{index:02d}", "s", text, WavEntry(str(write_noise(folder / f"{index}.wav", seed=index))), 1)
-        for index, text in enumerate(texts)
-    ]
-    write_utterances(folder / "data", utterances)
-    (folder / "train.yaml").write_text(yaml.safe_dump({"model": TOY_MODEL, "epochs": EPOCHS, "batch_seconds": 3}))
-    run(ROOT / "steps/make_fbank.sh", "data", cwd=folder)
-    run(ROOT / "steps/train_tokens.sh", "data", "lang", cwd=folder)
-    command = [ROOT / "steps/train.sh", "--device", "cpu", "--config", "train.yaml", "data", "data", "lang"]
+    command = toy_corpus(folder)
     run(*command, "unbroken", cwd=folder)
     return folder, command
+
+
+@pytest.fixture
+def examples(chinese):
+    with ExitStack() as files:
+        yield toy_examples(chinese[0], files)
+
+
+def at_step(trainer, number, action):
+    steps = itertools.count(1)
+    trainer.objective.register_forward_hook(
+        lambda module, *_: action() if module.training and next(steps) == number else None
+    )
+
+
+def test_a_run_stopped_or_crashed_in_mid_epoch_ends_like_an_unbroken_one(examples, tmp_path, monkeypatch):
+    unbroken, checkpoints = toy_trainer(epochs=2), Checkpoints(tmp_path / "broken", keep=2)
+    unbroken.fit(examples, examples, Checkpoints(tmp_path / "unbroken", keep=2), seed=0)
+
+    def place():
+        trainer = toy_trainer()
+        progress = checkpoints.resume(trainer.objective, trainer.optimizer)
+        return progress.epoch, progress.batches
+
+    for steps, expected in [(3, (1, 3)), (4, (1, 7)), (1, (2, 1))]:
+        trainer = toy_trainer(epochs=2)
+        at_step(trainer, steps, trainer.request_stop)
+        with pytest.raises(Stopped):
+            trainer.fit(examples, examples, checkpoints, seed=0)
+        assert place() == expected
+    torch.testing.assert_close(checkpoints.average(), epoch_weights(tmp_path / "broken", 1), atol=0, rtol=0)
+
+    monkeypatch.setattr(trainer_module, "CHECKPOINT_SECONDS", 0)
+    trainer = toy_trainer(epochs=2)
+    at_step(trainer, 3, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        trainer.fit(examples, examples, checkpoints, seed=0)
+    assert place() == (2, 3)
+
+    trainer = toy_trainer(epochs=2)
+    trainer.fit(examples, examples, checkpoints, seed=0)
+    assert_state_is(trainer, copy_state(unbroken))
+    assert sorted(os.listdir(tmp_path / "broken")) == ["epoch-1.safetensors", "epoch-2.safetensors"]
+
+
+def epoch_weights(folder, epoch):
+    tensors, prefix = safetensors.torch.load_file(folder / f"epoch-{epoch}.safetensors"), "weights.network."
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def test_a_mid_epoch_checkpoint_left_behind_its_epoch_is_ignored(tmp_path):
+    trainer, checkpoints = toy_trainer(), Checkpoints(tmp_path, keep=1)
+    checkpoints.save_epoch(4, trainer.objective, trainer.optimizer)
+    checkpoints.save_midway(Progress(4, 5), trainer.objective, trainer.optimizer)
+    assert checkpoints.resume(trainer.objective, trainer.optimizer) == Progress(5)
+
+
+@pytest.mark.parametrize(("fault", "inject"), FAULTS)
+def test_a_run_of_bad_batches_stops_training(examples, tmp_path, fault, inject):
+    trainer = toy_trainer()
+    with inject(trainer.objective.network), pytest.raises(UserError, match=f"5 steps in a row .* {fault}.*ower "):
+        trainer.fit(examples, examples, Checkpoints(tmp_path, keep=1), seed=0)
+    assert not os.listdir(tmp_path)
 
 
 def test_chinese_trains_with_a_pinyin_head_that_the_model_drops(chinese):
@@ -141,3 +242,16 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(chinese):
 def test_another_setup_cannot_overwrite_a_model(chinese):
     folder, (script, *arguments) = chinese
     assert "(changed: seed)" in run(script, "--seed", 1, *arguments, "unbroken", cwd=folder, status=1)
+
+
+def test_a_trained_model_needs_no_torch_and_no_job(chinese):
+    folder, (script, *arguments) = chinese
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    output = run(script, "--cmd", shutil.which("false"), *arguments, "unbroken", cwd=folder, env=environment)
+    assert "unbroken/model.safetensors is trained already" in output
+    assert " yaml\n" in output and " torch\n" not in output
+
+
+def test_more_gpus_than_there_are_is_an_error(chinese):
+    folder, (script, _, _, *arguments) = chinese
+    assert "is to use 99 GPUs, but PyTorch finds" in run(script, "--ngpu", 99, *arguments, "x", cwd=folder, status=1)

@@ -13,6 +13,7 @@ from conformer_asr.model.network import Network
 from conformer_asr.runtime.bundle import encoder_inputs, onnx_encoder
 from conformer_asr.train.batches import Batch, pad_targets
 from conformer_asr.train.loss import JointLoss
+from conformer_asr.train.ranks import Ranks
 from conformer_asr.train.trainer import Trainer
 from support import ROOT
 
@@ -30,11 +31,12 @@ def medium_network():
 
 def train_step(precision):
     config = CONFIG.model_copy(update={"precision": precision})
-    trainer = Trainer(JointLoss(medium_network(), config.loss), config, FbankConfig(), CPU)
+    trainer = Trainer(JointLoss(medium_network(), config.loss), config, FbankConfig(), Ranks(CPU))
     targets = pad_targets(workload.transcripts().tolist(), CPU)
     lengths = torch.full([workload.BATCH], workload.FRAMES)
     batch = Batch(torch.from_numpy(workload.features(workload.BATCH)), lengths, targets, targets)
-    workload.report_speed(lambda: trainer.step(batch, 1e-4), workload.BATCH * workload.SECONDS, repeats=5)
+    tokens = int((targets.lengths + 1).sum())
+    workload.report_speed(lambda: trainer.step([batch], tokens, 1e-4), workload.BATCH * workload.SECONDS, repeats=5)
 
 
 def int8_encoder(folder):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformer_asr.base.config import SpecAugmentConfig
+from conformer_asr.base.config import FbankConfig, SpecAugmentConfig
 
 _MAX_TIME_SHARE = 0.2  # one mask never hides more of an utterance than this
 _WARP_KNOT_SECONDS = 0.5
@@ -12,24 +12,28 @@ _EQUALISER_KNOTS = 6
 
 class SpecAugment:
     def __init__(
-        self, config: SpecAugmentConfig, mean: np.ndarray, frames_per_second: float, random: np.random.Generator
+        self, config: SpecAugmentConfig, mean: np.ndarray, fbank: FbankConfig, random: np.random.Generator
     ) -> None:
         self._config = config
         self._mean = mean
-        self._frames_per_second = frames_per_second
+        self._frames_per_second = fbank.frames_per_second
+        self._is_spectrum = fbank.is_spectrum
         self._random = random
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """A distorted copy, of the same shape."""
         frames, bins = features.shape
         config = self._config
-        # Warps move each knot by less than half the distance to the next, so they never fold over.
-        knots = max(3, round(frames / self._frames_per_second / _WARP_KNOT_SECONDS) + 1)
-        time_shifts = self._random.uniform(-0.5, 0.5, knots) * config.time_warp * frames / (knots - 1)
-        features = _warp(features, time_shifts)
-        features = _warp(features.T, self._random.uniform(-1, 1, _FREQUENCY_KNOTS) * config.frequency_warp).T
-        gains = self._random.normal(0, config.equaliser) + self._random.normal(0, config.equaliser, _EQUALISER_KNOTS)
-        features += _through(gains, bins)
+        features = features.copy()
+        if config.time_warp:
+            # Each knot moves by less than half the distance to the next, so the warp never folds over.
+            knots = max(3, round(frames / self._frames_per_second / _WARP_KNOT_SECONDS) + 1)
+            features = _warp(features, self._random.uniform(-0.5, 0.5, knots) * config.time_warp * frames / (knots - 1))
+        if config.frequency_warp and self._is_spectrum:
+            features = _warp(features.T, self._random.uniform(-1, 1, _FREQUENCY_KNOTS) * config.frequency_warp).T
+        if config.equaliser and self._is_spectrum:
+            level = self._random.normal(0, config.equaliser)
+            features += _through(level + self._random.normal(0, config.equaliser, _EQUALISER_KNOTS), bins)
         self._mask(features)
         return features
 

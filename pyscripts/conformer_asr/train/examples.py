@@ -1,72 +1,99 @@
 """Pairs features with their targets, and sets aside what cannot be trained on."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Self
+
+import numpy as np
 
 from conformer_asr.base.errors import raise_problems
 from conformer_asr.base.frames import encoder_frames
-from conformer_asr.data.tables import read_table
-from conformer_asr.features.store import FeatureStore, MatrixPlace
-from conformer_asr.text.normalise import is_han, split_units
+from conformer_asr.base.ragged import Ragged
+from conformer_asr.data.tables import iter_table, read_table
+from conformer_asr.features.index import FeatureIndex
 from conformer_asr.text.tokenizer import Tokenizer
+from conformer_asr.train.targets import is_mostly_chinese, pinyin_targets, token_targets
 
 MIN_ENCODER_FRAMES = 2  # BatchNorm needs two values, and an utterance may be alone in its batch
 
 
-class Example(NamedTuple):
-    id: str
-    place: MatrixPlace
-    tokens: Sequence[int]
-    pinyin: Sequence[int]
+@dataclass(frozen=True)
+class Examples:
+    """Utterances, numbered from 0. They are columns of arrays, as there may be millions."""
+
+    index: FeatureIndex
+    rows: np.ndarray  # in the index
+    tokens: Ragged
+    pinyin: Ragged
+    pinyin_size: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def frames(self) -> np.ndarray:
+        return self.index.frames[self.rows]
+
+    def ids(self) -> list[str]:
+        return [self.index.key(row) for row in self.rows]
+
+    def features(self) -> list[np.ndarray]:
+        return [self.index.read(row) for row in self.rows]
+
+    def select(self, numbers: np.ndarray) -> Self:
+        tokens, pinyin = self.tokens.select(numbers), self.pinyin.select(numbers)
+        return type(self)(self.index, self.rows[numbers], tokens, pinyin, self.pinyin_size)
 
 
-class PinyinTargets:
-    """Numbers the pronunciation units of the training text from 1, leaving 0 for the blank."""
-
-    def __init__(self, transcripts: set[str]) -> None:
-        from conformer_asr.text.pinyin import pinyin_units  # its dictionaries are slow to load
-
-        spelled = {text: pinyin_units(text) for text in transcripts}
-        inventory = sorted({unit for units in spelled.values() for unit in units})
-        ids = {unit: index for index, unit in enumerate(inventory, 1)}
-        self.size = len(inventory) + 1
-        self.by_text = {text: [ids[unit] for unit in units] for text, units in spelled.items()}
+def load_examples(index: FeatureIndex, text: Path, tokenizer: Tokenizer, *, allow_pinyin: bool = False) -> Examples:
+    transcripts = _in_order_of(index, text)
+    tokens = token_targets(transcripts, tokenizer)
+    if allow_pinyin and is_mostly_chinese(transcripts, tokenizer.vocabulary):
+        return Examples(index, np.arange(len(index)), tokens, *pinyin_targets(transcripts))
+    return Examples(index, np.arange(len(index)), tokens, Ragged(tokens.values, tokens.starts, tokens.starts))
 
 
-def is_mostly_chinese(transcripts: set[str]) -> bool:
-    return sum(1 if is_han(unit) else -1 for text in transcripts for unit in split_units(text)) > 0
+@dataclass(frozen=True)
+class _TableValues:
+    """Streams the file anew for each pass."""
+
+    path: Path
+
+    def __iter__(self) -> Iterator[str]:
+        return (value for _, _, value in iter_table(self.path))
 
 
-def load_examples(
-    store: FeatureStore, files: ExitStack, tokenizer: Tokenizer, pinyin: PinyinTargets | None = None
-) -> list[Example]:
-    places = store.open_places(files)
-    texts = read_table(store.data_dir / "text")
-    unpaired = sorted(places.keys() ^ texts.keys())
-    raise_problems(f"In {store.data_dir}, these utterances are in only one of text and wav.scp:", unpaired)
-    tokens = {text: tokenizer.encode(text) for text in set(texts.values())}
-    return [
-        Example(key, place, tokens[texts[key]], pinyin.by_text[texts[key]] if pinyin else ())
-        for key, place in places.items()
-    ]
+def _in_order_of(index: FeatureIndex, text: Path) -> Iterable[str]:
+    if all(ours == theirs for ours, theirs in zip_longest(index, (key for _, key, _ in iter_table(text)))):
+        return _TableValues(text)
+    texts = read_table(text)  # only an unsorted table is held in memory
+    unpaired = sorted(texts.keys() ^ set(index))
+    raise_problems(f"In {text.parent}, these utterances have a line in text or have features, but not both:", unpaired)
+    return [texts[key] for key in index]
 
 
-def split_usable(examples: list[Example], max_frames: int) -> tuple[list[Example], list[str]]:
+def split_usable(examples: Examples, max_frames: int) -> tuple[Examples, list[str]]:
     """The examples that CTC can align and memory can hold, and a line about each of the others."""
-    usable, excluded = [], []
-    for example in examples:
-        available = max(0, encoder_frames(example.place.frames))
-        needed = max(MIN_ENCODER_FRAMES, _ctc_frames(example.tokens), _ctc_frames(example.pinyin))
-        if example.place.frames > max_frames:
-            excluded.append(f"{example.id} is longer than max_utterance_seconds")
-        elif needed > available:
-            excluded.append(f"{example.id} needs {needed} encoder frames for its transcript and has {available}")
-        else:
-            usable.append(example)
-    return usable, excluded
+    frames = examples.frames()
+    available = np.maximum(0, encoder_frames(frames))
+    needed = np.maximum(_ctc_frames(examples.tokens, available), _ctc_frames(examples.pinyin, available))
+    needed = np.maximum(needed, MIN_ENCODER_FRAMES)
+    usable = (frames <= max_frames) & (needed <= available)
+    numbers = np.flatnonzero(~usable)
+    excluded = [
+        f"{key} is longer than max_utterance_seconds"
+        if frames[number] > max_frames
+        else f"{key} needs {needed[number]} encoder frames for its transcript and has {available[number]}"
+        for number, key in zip(numbers, examples.select(numbers).ids(), strict=True)
+    ]
+    return examples.select(np.flatnonzero(usable)), excluded
 
 
-def _ctc_frames(targets: Sequence[int]) -> int:
-    return len(targets) + sum(first == second for first, second in pairwise(targets))
+def _ctc_frames(targets: Ragged, available: np.ndarray) -> np.ndarray:
+    """A frame for each target, and one between equal neighbours. Those are counted only where they might not fit."""
+    needed = targets.lengths()
+    for number in map(int, np.flatnonzero(2 * needed > available)):
+        row = targets[number]
+        needed[number] += np.count_nonzero(row[1:] == row[:-1])
+    return needed

@@ -57,9 +57,12 @@ class Optimizer:
         ]
         self._adam = torch.optim.AdamW(adam_groups, betas=(0.9, 0.98), fused=True)
 
-    def clip(self) -> float:
-        """Clips the gradients, and returns the norm that they had."""
-        return float(nn.utils.clip_grad_norm_(self._parameters, self._config.clip_norm, foreach=True))
+    def gradient_norm(self) -> Tensor:
+        gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+        return nn.utils.get_total_norm(gradients, foreach=True)
+
+    def clip(self, gradient_norm: Tensor) -> None:
+        nn.utils.clip_grads_with_norm_(self._parameters, self._config.clip_norm, gradient_norm, foreach=True)
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:

@@ -2,10 +2,11 @@
 
 import logging
 import shutil
+import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,19 @@ import yaml
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from conformer_asr.base.config import TrainConfig
-from conformer_asr.base.errors import raise_problems
+from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.experiment import Experiment, ModelCard
 from conformer_asr.base.outputs import atomic_path, locked, write_bytes, write_json, write_lines
-from conformer_asr.data.tables import read_table
 from conformer_asr.features.archive import read_cmvn
+from conformer_asr.features.index import FeatureIndex
 from conformer_asr.features.store import CMVN_FILE, FeatureStore
-from conformer_asr.model.hardware import choose_device
+from conformer_asr.model.hardware import is_out_of_memory
 from conformer_asr.model.network import Network
 from conformer_asr.text.tokenizer import Tokenizer
 from conformer_asr.train.checkpoints import Checkpoints, save_tensors
-from conformer_asr.train.examples import Example, PinyinTargets, is_mostly_chinese, load_examples, split_usable
+from conformer_asr.train.examples import Examples, load_examples, split_usable
 from conformer_asr.train.loss import JointLoss
+from conformer_asr.train.ranks import Ranks
 from conformer_asr.train.trainer import Trainer, log
 
 MIN_LIMIT_SECONDS = 2  # audio longer than any in training is cut at pauses, which takes this much to look in
@@ -39,27 +41,35 @@ def train_experiment(
     config: TrainConfig,
     *,
     setup: dict[str, Any],
-    device_name: str,
+    ranks: Ranks,
 ) -> None:
-    """Starts or resumes the training that `setup` describes."""
+    """Starts or resumes the training that `setup` describes. Every rank calls this, and only the leader writes."""
     with ExitStack() as files:
-        files.enter_context(locked(experiment.folder / ".train.lock", wait=False))
-        files.enter_context(_logging_to(experiment.folder / "train.log"))
-        experiment.refuse_changed_setup(setup)
-        if experiment.weights.exists():
-            print(f"{experiment.weights} is trained already")
+        files.enter_context(_explaining_memory())
+        if ranks.is_leader:
+            files.enter_context(locked(experiment.folder / ".train.lock", wait=False))
+            files.enter_context(_logging_to(experiment.folder / "train.log"))
+            experiment.refuse_changed_setup(setup)
+        else:
+            log.disabled = True
+        if ranks.from_leader(experiment.weights.exists):
+            log.info(f"{experiment.weights} is trained already")
             return
-        device = choose_device(device_name)
         started = time.monotonic()
 
         tokenizer = Tokenizer(lang)
-        transcripts = set(read_table(train.data_dir / "text").values())
-        pinyin = PinyinTargets(transcripts) if config.loss.pinyin_weight and is_mostly_chinese(transcripts) else None
         frames_per_second = train.config.frames_per_second
-        max_frames = int(config.max_utterance_seconds * frames_per_second)
-        train_examples = _usable(load_examples(train, files, tokenizer, pinyin), max_frames, experiment, "train")
-        dev_examples = _usable(load_examples(dev, files, tokenizer), max_frames, experiment, "dev")
-        if not experiment.has_training():
+
+        def usable(store: FeatureStore, name: str, *, allow_pinyin: bool) -> Examples:
+            index = FeatureIndex(store, files, checked=not ranks.is_leader)
+            loaded = load_examples(index, store.data_dir / "text", tokenizer, allow_pinyin=allow_pinyin)
+            examples, excluded = split_usable(loaded, int(config.max_utterance_seconds * frames_per_second))
+            ranks.from_leader(lambda: _list_excluded(excluded, len(loaded), experiment, name))
+            return examples
+
+        train_examples = usable(train, "train", allow_pinyin=config.loss.pinyin_weight > 0)
+        dev_examples = usable(dev, "dev", allow_pinyin=False)
+        if ranks.is_leader and not experiment.has_training():
             with atomic_path(experiment.lang) as partial:
                 shutil.copytree(lang, partial)
             write_bytes(experiment.folder / CMVN_FILE, (train.folder / CMVN_FILE).read_bytes())
@@ -69,40 +79,58 @@ def train_experiment(
         torch.manual_seed(setup["seed"])
         torch.set_flush_denormal(True)  # confident CTC posteriors underflow, and denormals are slow
         network = Network(config.model, train.config.dim, len(tokenizer.vocabulary))
-        mean, deviation = read_cmvn(experiment.folder / CMVN_FILE)
+        mean, deviation = ranks.from_leader(lambda: read_cmvn(experiment.folder / CMVN_FILE))
         network.encoder.frontend.mean.copy_(torch.from_numpy(mean))
         network.encoder.frontend.scale.copy_(torch.from_numpy(1 / deviation))
-        trainer = Trainer(JointLoss(network, config.loss, pinyin.size if pinyin else 0), config, train.config, device)
+        trainer = Trainer(JointLoss(network, config.loss, train_examples.pinyin_size), config, train.config, ranks)
+        # Until now there was nothing to save, so SIGTERM simply ended the process.
+        signal.signal(signal.SIGTERM, lambda *_: trainer.request_stop())
         log.info(
             f"Training {sum(weight.numel() for weight in network.parameters()) / 1e6:.2f}M parameters on "
-            f"{len(train_examples)} utterances: {device}, {'bf16' if trainer.bf16 else 'fp32'}, "
-            f"{torch.get_num_threads()} threads{', with the pinyin loss' if pinyin else ''}"
+            f"{len(train_examples)} utterances: {ranks.device.type}, {'bf16' if trainer.bf16 else 'fp32'}, "
+            f"{f'{ranks.count} ranks of ' if ranks.count > 1 else ''}{torch.get_num_threads()} threads"
+            f"{', with the pinyin loss' if train_examples.pinyin_size else ''}"
         )
         checkpoints = Checkpoints(experiment.checkpoints, keep=min(config.average_epochs, max(1, config.epochs // 3)))
         trainer.fit(train_examples, dev_examples, checkpoints, setup["seed"])
 
-        longest = max(int(MIN_LIMIT_SECONDS * frames_per_second), *(one.place.frames for one in train_examples))
-        write_json(experiment.card, ModelCard(model=config.model, fbank=train.config, max_frames=longest).as_dict())
-        save_tensors(experiment.weights, checkpoints.average())
-        averaged = ", ".join(map(str, checkpoints.epochs()))
-        log.info(f"Wrote {experiment.weights}, the mean of epochs {averaged}, in {time.monotonic() - started:.0f} s")
+        if ranks.is_leader:
+            longest = max(int(MIN_LIMIT_SECONDS * frames_per_second), int(train_examples.frames().max()))
+            write_json(experiment.card, ModelCard(model=config.model, fbank=train.config, max_frames=longest).as_dict())
+            save_tensors(experiment.weights, checkpoints.average())
+            averaged = ", ".join(map(str, checkpoints.epochs()))
+            log.info(
+                f"Wrote {experiment.weights}, the mean of epochs {averaged}, in {time.monotonic() - started:.0f} s"
+            )
 
 
-def _usable(examples: list[Example], max_frames: int, experiment: Experiment, name: str) -> list[Example]:
-    usable, excluded = split_usable(examples, max_frames)
+def _list_excluded(excluded: list[str], total: int, experiment: Experiment, name: str) -> None:
     listing = experiment.folder / f"excluded_{name}.txt"
     write_lines(listing, excluded)
-    if not usable:
-        raise_problems(f"No {name} utterance is usable:", excluded)
+    if len(excluded) == total:
+        raise_problems(f"No {name} utterance is usable:", excluded or ["The set is empty."])
     if excluded:
-        log.warning(f"Excluded {len(excluded)} of {len(examples)} {name} utterances, listed in {listing}")
-    return usable
+        log.warning(f"Excluded {len(excluded)} of {total} {name} utterances, listed in {listing}")
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(
+            "Training ran out of memory outside any batch. Free the device or ask for more memory, and run the same "
+            "command to resume; or choose a smaller --train-config and a new --tag."
+        ) from None
 
 
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
     file = logging.FileHandler(path, encoding="utf-8")
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.raiseExceptions = False  # on a full disk, the next checkpoint gives the error
     log.setLevel(logging.INFO)
     log.handlers = [file, logging.StreamHandler(sys.stdout)]
     try:
@@ -110,4 +138,5 @@ def _logging_to(path: Path) -> Iterator[None]:
             yield
     finally:
         log.handlers = []
-        file.close()
+        with suppress(OSError):
+            file.close()
