@@ -84,7 +84,8 @@ fi
 
 if begin_stage 4; then
   steps/train.sh --config "$train_config" --fbank-config "$fbank_config" --epochs "$epochs" --seed "$seed" \
-    --device "$device" "$data/train_sp" "$data/dev" "$lang" "$exp"
+    --cmd "${cmd:-$cuda_cmd}" --device "$device" --ngpu "$ngpu" --num-nodes "$num_nodes" \
+    "$data/train_sp" "$data/dev" "$lang" "$exp"
   end_stage
 fi
 

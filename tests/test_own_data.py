@@ -313,7 +313,8 @@ def test_the_sides_of_a_call_are_honoured(call):
         text=texts,
         reco2file_and_channel=sides,
     )
-    manifest = save("m.json", json_lines([("a", "call.wav", "hi", 0, 1, 0), ("b", "call.wav", "ho", 1, 1, "B")], "id", "wav", "text", "offset", "duration", "channel"))  # fmt: skip
+    rows = [("a", "call.wav", "hi", 0, 1, 0), ("b", "call.wav", "ho", 1, 1, "B")]
+    manifest = save("m.json", json_lines(rows, "id", "wav", "text", "offset", "duration", "channel"))
     for path in (source, manifest):
         assert list(prepare(path, channel="mix")["reco2file_and_channel"].values()) == ["call A", "call B"]
         assert np.array_equal(sounds()["a"].samples, call[0, :8000])

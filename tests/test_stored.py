@@ -22,13 +22,17 @@ def test_the_model_gives_what_its_bundle_does(stored):
     expected = next(model.pieces(model.fbank.of_audio(audio))).log_probs
     for precision, tolerance in (("float", 1e-3), ("int8", 0.3)):
         bundle = Bundle(stored / "bundle", precision).recognizer()
-        np.testing.assert_allclose(next(bundle.pieces(bundle.fbank.of_audio(audio))).log_probs, expected, atol=tolerance)
+        np.testing.assert_allclose(
+            next(bundle.pieces(bundle.fbank.of_audio(audio))).log_probs, expected, atol=tolerance
+        )
 
 
 def test_the_experiment_resumes_from_its_checkpoints(stored, recipe):
     exp = shutil.copytree(stored, recipe / "exp/demo/default")
     (exp / "model.safetensors").unlink()
     corpus = copy_small_demo(recipe / "corpus")
-    output = run(recipe / "run.sh", "--corpus-dir", corpus, "--train-config", exp / "train.yaml", "--stop-stage", 4, "--nj", 1)
+    output = run(
+        recipe / "run.sh", "--corpus-dir", corpus, "--train-config", exp / "train.yaml", "--stop-stage", 4, "--nj", 1
+    )
     assert "Resuming after epoch 2" in output
     np.testing.assert_equal(*(safetensors.numpy.load_file(folder / "model.safetensors") for folder in (exp, stored)))

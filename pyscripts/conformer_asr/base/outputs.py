@@ -16,12 +16,22 @@ from conformer_asr.base.errors import UserError
 
 DIGEST_LENGTH = 16
 MISSING = "missing"
-_LINES_PER_WRITE = 10_000
+_BATCH = 10_000
 
 
 def digest(value: Any) -> str:
     """The fingerprint of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
+
+
+def long_digest(items: Iterable[Any], last: Any) -> str:
+    """digest([list(items), last]), without holding all of that in memory."""
+    hasher, remaining, separator = hashlib.sha256(b"[["), iter(items), ""
+    while batch := list(islice(remaining, _BATCH)):
+        hasher.update((separator + json.dumps(batch)[1:-1]).encode())
+        separator = ", "
+    hasher.update(f"], {json.dumps(last)}]".encode())
+    return hasher.hexdigest()[:DIGEST_LENGTH]
 
 
 def content_digest(path: Path) -> str:
@@ -111,7 +121,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     remaining = iter(lines)
     with atomic_file(path) as file:
-        while batch := list(islice(remaining, _LINES_PER_WRITE)):
+        while batch := list(islice(remaining, _BATCH)):
             file.write("\n".join([*batch, ""]).encode(errors="surrogateescape"))
 
 

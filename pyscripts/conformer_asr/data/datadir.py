@@ -63,7 +63,7 @@ def read_signals(data_dir: Path) -> dict[str, Signal]:
 
 def data_digest(data_dir: Path) -> str:
     """Changes when what the utterances sound like may have."""
-    return signals_digest(read_signals(data_dir).items())
+    return signals_digest(read_signals(data_dir))
 
 
 def read_clips(data_dir: Path, problems: list[str], encoding: str | None = None) -> dict[str, Clip]:

@@ -1,14 +1,14 @@
 """What an utterance sounds like: a clip of a recording, or features whose audio is gone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.outputs import digest, stat_digest
+from conformer_asr.base.outputs import long_digest, stat_digest
 from conformer_asr.data.audio import Audio, Recording
 from conformer_asr.data.matrices import StoredMatrix
 from conformer_asr.data.wav_scp import WavEntry
@@ -96,12 +96,10 @@ def clip_details(clip: Clip) -> list[object]:
     return [*([] if clip.wav.channel is None else [clip.wav.channel]), *(clip.segment[1:] if clip.segment else [])]
 
 
-def signals_digest(signals: Iterable[tuple[str, Signal]]) -> str:
-    """Changes when an entry does, or a file that one reads."""
-    ordered = sorted(signals, key=lambda item: item[0])
-    entries = [
-        (key, [*signal.wav[:2], *clip_details(signal)] if isinstance(signal, Clip) else signal)
-        for key, signal in ordered
-    ]
-    files = dict.fromkeys(path for _, signal in ordered for path in signal.files())
-    return digest([entries, stat_digest(files)])
+def signals_digest(signals: Mapping[str, Signal]) -> str:
+    """Changes when an entry does, or a file that one reads. `signals` is in the order of its ids."""
+    entries = (
+        (key, [*one.wav[:2], *clip_details(one)] if isinstance(one, Clip) else one) for key, one in signals.items()
+    )
+    files = dict.fromkeys(path for signal in signals.values() for path in signal.files())
+    return long_digest(entries, stat_digest(files))

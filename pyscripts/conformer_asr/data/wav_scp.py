@@ -18,7 +18,7 @@ _STDERR_TAIL = 1000
 _COMMAND = "conformer-asr wav"
 _OPTIONS = rf"{_COMMAND}(?= --)(?: --channel (?P<channel>\d+|mix))?(?: --speed (?P<speed>\d+\.?\d*))?"
 _OUR_PIPE = re.compile(rf"(?P<source>.*\|) {_OPTIONS} - \|")
-_OUR_FILE = re.compile(rf"{_OPTIONS} (?P<source>(?:[\w@%+=:,./-]|'[^']*'|\"'\")+) \|")
+_OUR_FILE = re.compile(rf"{_OPTIONS} (?P<source>(?:[\w@%+=:,./-]++|'[^']*'|\"'\")+) \|")
 _QUOTING = re.compile(r"['\"\\]")
 
 
@@ -29,7 +29,7 @@ class WavEntry(NamedTuple):
 
     @classmethod
     def parse(cls, value: str) -> Self:
-        if _COMMAND not in value or not (match := _OUR_PIPE.fullmatch(value) or _OUR_FILE.fullmatch(value)):
+        if _COMMAND not in value or not (match := _OUR_FILE.fullmatch(value) or _OUR_PIPE.fullmatch(value)):
             return cls(value)
         source = match["source"] if match.re is _OUR_PIPE else _words(match["source"])[0]
         if match.re is _OUR_FILE and source.endswith("|"):  # a file's name must not become a command

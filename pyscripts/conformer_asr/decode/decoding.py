@@ -43,12 +43,12 @@ def open_system(model: Path, precision: str | None) -> System:
 
 
 def decode_share(system: System, data_dir: Path, job: int, jobs: int) -> dict[str, Any]:
-    signals = read_signals(data_dir).items()
+    signals = read_signals(data_dir)
     audio_state = signals_digest(signals)
     fbank = system.recognizer.fbank
     texts = {}
     busy_seconds = audio_seconds = 0.0
-    for utterance in load_groups(job_share(group_by_recording(signals), job, jobs)):
+    for utterance in load_groups(job_share(group_by_recording(signals.items()), job, jobs)):
         started = time.perf_counter()
         texts[utterance.id] = system.recognizer.transcribe_features(fbank.of_utterance(utterance))
         busy_seconds += time.perf_counter() - started

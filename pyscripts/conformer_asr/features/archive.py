@@ -17,7 +17,7 @@ from conformer_asr.data.signals import Clip, Loaded, clip_details, group_by_reco
 from conformer_asr.data.tables import write_table
 from conformer_asr.features.disk import check_disk_space
 from conformer_asr.features.fbank import Fbank
-from conformer_asr.features.store import CMVN_FILE, RECORD_FILE, FeatureStore, MatrixPlace
+from conformer_asr.features.store import CMVN_FILE, RECORD_FILE, FeatureStore
 
 _ORIGIN_FILE = "origin.json"
 _VARIANCE_FLOOR = 1e-4
@@ -86,11 +86,6 @@ def finish_extraction(store: FeatureStore, jobs: int) -> None:
     publish(work, store.folder)
     store.link()
     print(f"{store.data_dir}: features of {len(locations)} utterances, {int(stats[0, -1])} frames")
-
-
-def read_matrix(place: MatrixPlace) -> np.ndarray:
-    place.ark.seek(place.offset)
-    return read_matrix_or_vector(place.ark)
 
 
 def read_cmvn(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -1,24 +1,15 @@
 """The features of a data directory, in DATA_DIR/feats/KEY, where KEY follows from the settings."""
 
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any
 
 from conformer_asr.base.config import FbankConfig
-from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import digest, link_latest, read_json
 from conformer_asr.data.datadir import data_digest, has_features_only
-from conformer_asr.data.tables import read_table
 
 CMVN_FILE = "cmvn.ark"
 RECORD_FILE = "features.json"
 _LINKED_FILES = ("feats.scp", "utt2num_frames", CMVN_FILE)
-
-
-class MatrixPlace(NamedTuple):
-    ark: BinaryIO
-    offset: int
-    frames: int
 
 
 class FeatureStore:
@@ -54,17 +45,3 @@ class FeatureStore:
     def link(self) -> None:
         for link, target in self.links().items():
             link_latest(link, target)
-
-    def open_places(self, files: ExitStack) -> dict[str, MatrixPlace]:
-        """The arks stay open, so a long training run is not harmed if another run replaces them."""
-        if not self.is_current():
-            raise UserError(f"{self.data_dir} has no current features. Run steps/make_fbank.sh on it (stage 1).")
-        frames = read_table(self.folder / "utt2num_frames")
-        arks: dict[str, BinaryIO] = {}
-        places = {}
-        for key, value in read_table(self.folder / "feats.scp").items():
-            ark, _, offset = value.rpartition(":")
-            if ark not in arks:
-                arks[ark] = files.enter_context(Path(ark).open("rb"))  # noqa: SIM115 (the stack closes it)
-            places[key] = MatrixPlace(arks[ark], int(offset), int(frames[key]))
-        return places
