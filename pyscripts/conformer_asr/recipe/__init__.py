@@ -1,1 +1,1 @@
-"""What run.sh needs: its options, which stages are current, and the job launcher."""
+"""What run.sh needs: its options, and which stages are current."""
