@@ -1,4 +1,7 @@
-"""Private schedulers for the tests. A test module gets the fixtures with `pytest_plugins = ["cluster"]`."""
+"""Private schedulers for the tests. A test module gets the fixtures with `pytest_plugins = ["cluster"]`.
+
+PYTEST_DONT_REWRITE, since test modules also import it.
+"""
 
 import os
 import shutil

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -78,7 +79,11 @@ def test_sigterm_reaches_the_parts_of_a_pipeline_and_is_waited_for(tmp_path):
         ("--backend sge --num-nodes 2", "runs a job on one node"),
     ],
 )
-def test_a_bad_option_stops_before_anything_is_submitted(tmp_path, options, message):
+def test_a_bad_option_stops_before_anything_is_submitted(tmp_path, tmp_path_factory, monkeypatch, options, message):
+    no_cluster = tmp_path_factory.mktemp("bin")
+    for program in ("sbatch", "qsub"):
+        (no_cluster / program).symlink_to(shutil.which("false"))
+    monkeypatch.setenv("PATH", str(no_cluster), prepend=os.pathsep)
     assert message in run(LAUNCH, *options.split(), "JOB.log", "true", cwd=tmp_path, status=1)
     assert not os.listdir(tmp_path)
 

@@ -15,7 +15,7 @@ from conformer_asr.base.errors import UserError
 
 SHELL_OPERATORS = ("|", ">", ">>", "<", "2>", "2>&1", "&&", "||", ";")
 NODE_VARIABLES = ("NUM_NODES", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT")
-_LOG_TAIL_LINES = 8
+_LOG_TAIL_LINES = 12
 
 
 class Job(NamedTuple):
@@ -33,6 +33,13 @@ class Job(NamedTuple):
     def note(self, text: str) -> None:
         with self.log.open("ab") as log:
             log.write(os.fsencode(f"# {text}\n"))
+
+    def tail(self) -> list[str]:
+        with self.log.open(encoding="utf-8", errors="replace") as log:
+            return [line.rstrip() for line in deque(log, _LOG_TAIL_LINES)]
+
+    def log_is_ended(self) -> bool:
+        return "# Ended (code " in self.tail()[-1]
 
 
 class Failure(NamedTuple):
@@ -90,8 +97,7 @@ def raise_failures(failures: Sequence[Failure], total: int) -> None:
     if not failures:
         return
     job, cause, _ = failures[0]
-    with job.log.open(encoding="utf-8", errors="replace") as log:
-        tail = deque((line.rstrip() for line in log if not line.startswith("# ")), _LOG_TAIL_LINES)
+    tail = [line for line in job.tail() if not line.startswith("# ")]
     subject = f"{len(failures)} of {total} jobs failed. The first" if total > 1 else "The job"
     raise UserError("\n  ".join([f"{subject} {cause}; its log is {job.log}", *tail]))
 

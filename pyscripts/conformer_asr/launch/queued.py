@@ -30,7 +30,7 @@ def run_queued(request: Request) -> None:
     limit = parse_seconds(resources.pop("time", "0"))
     if limit:
         resources["time"] = clock_time(limit)  # the one form that both schedulers read alike
-    warning = min(_WARNING_SECONDS, limit // 4 or _WARNING_SECONDS) if request.resubmit else 0
+    warning = min(_WARNING_SECONDS, limit // 4 if limit else _WARNING_SECONDS) if request.resubmit else 0
     command = site.submit_command(resources)
 
     jobs = request.jobs
@@ -141,16 +141,21 @@ class Submission:
     def _wait_for_statuses(self) -> None:
         """A network file system may show a node's files late."""
         deadline = time.monotonic() + self.request.file_wait
-        alone = self.shape.nodes == 1  # else SIGKILL may be srun's answer to a failure on another node
-        explained = {number for number, task in self.ended.items() if task.cause or (task.killed and alone)}
-        awaited = set(range(1, len(self.jobs) + 1)) - explained
+        awaited = list(range(1, len(self.jobs) + 1))
         while time.monotonic() < deadline:
             os.listdir(self.statuses)  # refreshes NFS's memory of which names are absent
-            reports = {number: self._reports(number) for number in awaited}
-            awaited = {n for n, nodes in reports.items() if not all(nodes) and not any(map(_failed_alone, nodes))}
-            if not awaited:
+            if not (awaited := [number for number in awaited if not self._settled(number)]):
                 return
             time.sleep(0.5)
+
+    def _settled(self, number: int) -> bool:
+        reports, task = self._reports(number), self.ended.get(number)
+        if all("status" in report for report in reports) or any(map(_failed_alone, reports)):
+            return True
+        if task is None or (task.interrupted and self.request.resubmit):  # on a lost node, it may still be writing
+            return False
+        # With several nodes, SIGKILL may be srun's answer to a failure that is still to be reported.
+        return bool(task.cause) or (task.killed and self.shape.nodes == 1)
 
     def _finish(self, unexplained: str) -> dict[Job, Failure]:
         failures = {}
@@ -159,9 +164,9 @@ class Submission:
             if failure := _judge(job, self.ended.get(number), reports, unexplained):
                 failures[job] = failure
                 for rank, report in enumerate(reports):
-                    if not _failed_alone(report):
-                        status = report.get("status", "unknown")
-                        job.on_node(rank).note(f"Ended (code {status}) at {time.ctime()}: the job {failure.cause}")
+                    part = job.on_node(rank)
+                    if not (_failed_alone(report) and part.log_is_ended()):  # srun has the last word, if it ran
+                        part.note(f"Ended (code {report.get('status', '?')}) at {time.ctime()}: it {failure.cause}")
         records.drop_record(self.record, self.scheduler.name)
         return failures
 
