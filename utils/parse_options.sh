@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Source this after a script's defaults. Each `name=default` line above that point becomes an option, `--name value`,
 # and the script's opening comment becomes its --help. Values are only ever assigned, never evaluated.
+# An option whose comment begins with "flag:" may stand without a value, for true, as those of Kaldi's tools do.
 
 die() {
   echo "Error: $*" >&2
@@ -26,6 +27,7 @@ usage() {
       sub(/=.*/, "", name); gsub(/_/, "-", name)
       sub(/^[^=]*=/, "", value); sub(/ *#.*/, "", value); gsub(/\047/, "", value)
       sub(/^[^#]*#? ?/, "", help)
+      if (sub(/^flag: /, "", help)) value = ""
       printf "  --%-14s %s%s\n", name, help, (value == "" ? "" : " [" value "]")
     }'
 }
@@ -39,6 +41,7 @@ expect_arguments() {
 }
 
 option_names=" $(declarations | sed 's/=.*//' | tr '\n' ' ')"
+flag_names=" $(declarations | sed -n 's/=false *# flag:.*//p' | tr '\n' ' ')"
 while [ $# -gt 0 ]; do
   case $1 in
     -h | --help) usage; exit ;;
@@ -50,6 +53,9 @@ while [ $# -gt 0 ]; do
   option_name=${1#--}
   option_name=${option_name//-/_}
   [[ $option_name =~ ^[a-z0-9_]+$ && $option_names == *" $option_name "* ]] || die "Unknown option $1. See $0 --help."
+  if [[ $flag_names == *" $option_name "* && ${2:-} != true && ${2:-} != false ]]; then
+    set -- "$1" true "${@:2}"
+  fi
   [[ $# -gt 1 && $2 != --* ]] || die "$1 needs a value."
   case ${!option_name}:$2 in
     true:true | true:false | false:true | false:false) ;;

@@ -1,0 +1,76 @@
+"""Tables are built in a scratch folder and then installed, so a fault found on the way leaves nothing half done."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from conformer_asr.base.errors import UserError
+from conformer_asr.base.outputs import content_digest, move_aside, partial_path, remove, write_lines
+from conformer_asr.data.datadir import replace_tables
+from conformer_asr.tools.layout import feature_links, marks, table_names
+
+
+def write_entries(path: Path, entries: Iterable[tuple[str, str]]) -> None:
+    write_lines(path, (f"{key} {value}".rstrip() for key, value in entries))
+
+
+def write_spk2utt(folder: Path, groups: Mapping[str, list[str]]) -> None:
+    write_entries(folder / "spk2utt", ((speaker, " ".join(keys)) for speaker, keys in groups.items()))
+
+
+def write_marks(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
+        (folder / name).touch()
+
+
+@contextmanager
+def scratch_for(path: Path) -> Iterator[Path]:
+    scratch = partial_path(path.resolve())
+    remove(scratch)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        remove(scratch)
+
+
+@contextmanager
+def new_tables(destination: Path, sources: Iterable[Path]) -> Iterator[Path]:
+    """Yields a folder to fill. Its files become the tables of `destination` if the block succeeds."""
+    if any(destination.resolve() == source.resolve() for source in sources):
+        raise UserError(f"{destination} is also a source. The result needs a directory of its own.")
+    with scratch_for(destination) as scratch:
+        yield scratch
+        install(scratch, destination)
+
+
+def install(built: Path, destination: Path) -> None:
+    destination.mkdir(parents=True, exist_ok=True)
+    names = sorted(path.name for path in built.iterdir())
+    if _audio_identity(built) != _audio_identity(destination):
+        unlink_features(destination)
+        if (destination / "cmvn.ark").exists():
+            move_aside(destination / "cmvn.ark")
+    for name in set(feature_links(destination)) & set(names):
+        (destination / name).unlink()
+    replace_tables(destination, {name: _lines(built / name) for name in names})
+    for name in {*table_names(destination), *marks(destination)} - set(names):
+        move_aside(destination / name)  # another program's, and about other utterances
+
+
+def unlink_features(data_dir: Path) -> None:
+    """The store itself stays, for steps/make_fbank.sh to judge."""
+    for name in feature_links(data_dir):
+        (data_dir / name).unlink()
+
+
+def _audio_identity(data_dir: Path) -> dict[str, str]:
+    """All that features follow from."""
+    names = {"wav.scp", "segments", "reco2file_and_channel", "feats.scp"} & set(table_names(data_dir))
+    return {name: content_digest(data_dir / name) for name in names}
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8", newline="\n") as file:
+        for line in file:
+            yield line[:-1]
