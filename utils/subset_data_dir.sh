@@ -2,6 +2,8 @@
 # Writes a data directory with some of another's utterances: by default COUNT of them, evenly spaced.
 # Usage: utils/subset_data_dir.sh [--speakers|--shortest|--first|--last|--per-spk] DATA_DIR COUNT NEW_DATA_DIR
 #        utils/subset_data_dir.sh --spk-list FILE|--utt-list FILE DATA_DIR NEW_DATA_DIR
+
+# shellcheck disable=SC2034  # the loop below reads the flags by name
 set -euo pipefail
 
 speakers=false  # flag: whole speakers, drawn until they have COUNT utterances

@@ -12,7 +12,7 @@ from conformer_asr.data.tables import iter_table
 from conformer_asr.tools.layout import UTTERANCE, key_kind, linked_tables
 from conformer_asr.tools.reading import group_by_speaker, read_entries, tidy
 from conformer_asr.tools.source import Source
-from conformer_asr.tools.writing import scratch_for, unlink_features, write_entries, write_spk2utt
+from conformer_asr.tools.writing import built_lines, scratch_for, unlink_features, write_entries, write_spk2utt
 
 DROPPED_FILE = "dropped.txt"
 
@@ -43,7 +43,7 @@ class Repair:
 
     def _complete_utterances(self) -> list[str]:
         source, kept, errors = self._source, self._source.utterances, []
-        for name in source.names:
+        for name in sorted(source.names, key=lambda name: name != "segments"):  # it leads to the recordings
             try:
                 present = set(read_entries(source.path / name))
             except UserError as error:
@@ -79,7 +79,7 @@ def fix(data_dir: Path) -> None:
         if repair.dropped:
             write_lines(_vacated(backups / DROPPED_FILE), repair.listing())
         for new in changed:
-            new.replace(data_dir / new.name)
+            write_lines(data_dir / new.name, built_lines(new))
     print(f"{data_dir}: {repair.summary(backups / DROPPED_FILE)}")
     if changed:
         print(f"Wrote {', '.join(new.name for new in changed)}. What they replace is in {backups}")

@@ -18,7 +18,7 @@ _NAMES = {
     SPEAKER: r"cmvn\.scp|spk2\w+",
 }
 _SECONDS = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
-_SEGMENT = re.compile(rf"\S+\s+({_SECONDS})\s+({_SECONDS}|-1(?:\.0*)?)(?:\s+\S+)?")
+_SEGMENT = re.compile(rf"\S+ ({_SECONDS}) ({_SECONDS}|-1(?:\.0*)?)(?: \S+)?")
 
 
 class Format(NamedTuple):
@@ -43,7 +43,7 @@ FORMATS = {
     "utt2dur": _DURATION,
     "reco2dur": _DURATION,
     "utt2num_frames": Format(re.compile("[0-9]+").fullmatch, "a whole number"),
-    "reco2file_and_channel": Format(re.compile(r"\S+\s+\S+").fullmatch, "a file's name and a channel, such as A"),
+    "reco2file_and_channel": Format(re.compile(r"\S+ \S+").fullmatch, "a file's name and a channel, such as A"),
     "spk2gender": Format(re.compile("[mf]").fullmatch, "m or f"),
     "feats.scp": _ARCHIVED,
     "vad.scp": _ARCHIVED,

@@ -1,6 +1,6 @@
 """A data directory from which others are derived. Its ids are in memory, and its tables are read on demand."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from conformer_asr.base.errors import raise_problems
@@ -32,6 +32,8 @@ class Source:
         """Refuses a table that disagrees with the utterances, as some of them would be lost unseen."""
         table = read_entries(self.path / name)
         needed = self.keys(name, self.utterances)
+        if list(table) == needed:  # the usual case, and much quicker than looking each key up
+            return table
         problems = [f"'{key}' is missing from {name}" for key in needed if key not in table]
         if needed is self.utterances and (problems or len(table) > len(needed)):
             problems += [f"'{key}' is in {name} but not in utt2spk" for key in table if key not in self.speaker_of]
@@ -43,9 +45,13 @@ class Source:
         for name in names:
             table = self.read(name)
             for folder, utterances in parts.items():
-                write_entries(folder / name, ((key, table[key]) for key in self.keys(name, utterances)))
+                write_entries(folder / name, _entries(table, self.keys(name, utterances)))
             table.clear()  # before the next is read
         for folder, utterances in parts.items():
-            write_entries(folder / "utt2spk", ((key, self.speaker_of[key]) for key in utterances))
+            write_entries(folder / "utt2spk", _entries(self.speaker_of, utterances))
             write_spk2utt(folder, group_by_speaker(utterances, self.speaker_of))
             write_marks(folder, marks(self.path))
+
+
+def _entries(table: Mapping[str, str], keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+    return zip(keys, map(table.__getitem__, keys), strict=True)

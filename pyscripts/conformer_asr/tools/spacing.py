@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from conformer_asr.tools.layout import holds_paths
@@ -11,7 +11,7 @@ _BLOCK_BYTES = 1 << 20
 _PLAIN_BYTES = bytes(range(32, 127)) + b"\t\n"
 _INDENTED_OR_BLANK = re.compile(rb"\n[ \t\n]")
 _ODD_SPACE = r"[^\S \t\n\r]"
-_FAULTS = {
+_FAULTS: dict[str, Callable[[str], object]] = {
     "has a carriage return, as Windows writes": re.compile("\r").search,
     "has a byte-order mark": re.compile("\ufeff").match,
     "is blank": re.compile(r"\s*").fullmatch,

@@ -5,13 +5,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.outputs import content_digest, move_aside, partial_path, remove, write_lines
+from conformer_asr.base.outputs import content_digest, move_aside, partial_path, remove
 from conformer_asr.data.datadir import replace_tables
 from conformer_asr.tools.layout import feature_links, marks, table_names
 
+_BLOCK_CHARACTERS = 1 << 16
+
 
 def write_entries(path: Path, entries: Iterable[tuple[str, str]]) -> None:
-    write_lines(path, (f"{key} {value}".rstrip() for key, value in entries))
+    """For scratch folders only: it is neither atomic nor synced."""
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"{key} {value}".rstrip() + "\n" for key, value in entries)
 
 
 def write_spk2utt(folder: Path, groups: Mapping[str, list[str]]) -> None:
@@ -53,7 +57,7 @@ def install(built: Path, destination: Path) -> None:
             move_aside(destination / "cmvn.ark")
     for name in set(feature_links(destination)) & set(names):
         (destination / name).unlink()
-    replace_tables(destination, {name: _lines(built / name) for name in names})
+    replace_tables(destination, {name: built_lines(built / name) for name in names})
     for name in {*table_names(destination), *marks(destination)} - set(names):
         move_aside(destination / name)  # another program's, and about other utterances
 
@@ -70,7 +74,7 @@ def _audio_identity(data_dir: Path) -> dict[str, str]:
     return {name: content_digest(data_dir / name) for name in names}
 
 
-def _lines(path: Path) -> Iterator[str]:
+def built_lines(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8", newline="\n") as file:
-        for line in file:
-            yield line[:-1]
+        while block := file.read(_BLOCK_CHARACTERS) + file.readline():
+            yield from block[:-1].split("\n")
