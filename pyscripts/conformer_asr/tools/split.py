@@ -26,6 +26,8 @@ def split(data_dir: Path, count: int, *, per_utterance: bool) -> None:
     destination = data_dir / f"split{count}{'utt' if per_utterance else ''}"
     with locked(data_dir / ".split.lock", wait=True), scratch_for(destination) as scratch:
         folders = {scratch / str(number): part for number, part in enumerate(parts, 1)}
+        for folder in folders:
+            folder.mkdir()
         source.write_parts(folders, source.names + linked_tables(data_dir))
         for folder in folders:
             install(folder, destination / folder.name)
