@@ -17,6 +17,7 @@ config=${fbank_config:-$recipe_root/conf/fbank.yaml}
 
 exec 7>>"$data/.feats.lock"
 conformer-asr wait-for-lock 7 "$data"
+wait_for_jobs "$data/log"
 state=$(conformer-asr fbank-begin --config "$config" --force "$force" "$data")
 if [ "$state" = current ]; then
   echo "$data: features are up to date"

@@ -38,6 +38,13 @@ def daemons(script, folder, *arguments, ready):
         process.wait()
 
 
+def require_consent():
+    if not os.environ.get("CI") and not os.environ.get("TEST_SCHEDULERS"):
+        pytest.skip(
+            "it starts a scheduler that any user of this machine could use; set TEST_SCHEDULERS=1 to allow that"
+        )
+
+
 def free_ports(count):
     with ExitStack() as stack:
         return [str(stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]) for _ in range(count)]
@@ -46,6 +53,7 @@ def free_ports(count):
 @pytest.fixture(scope="session")
 def slurm(tmp_path_factory):
     """Points Slurm's commands at a private cluster: the nodes n1 and n2, with two CPUs each."""
+    require_consent()
     if not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch"))):
         unavailable("Slurm is not on PATH: apt install slurmctld slurmd slurm-client")
     folder = tmp_path_factory.mktemp("slurm")
@@ -68,6 +76,7 @@ def slurm(tmp_path_factory):
 @pytest.fixture(scope="session")
 def grid_engine(tmp_path_factory):
     """Puts first on PATH a qsub, qstat and qdel that reach only a private Grid Engine of four slots."""
+    require_consent()
     if not Path("/usr/lib/gridengine/sge_execd").exists() or os.geteuid():
         unavailable("needs root, and: apt install gridengine-master gridengine-exec gridengine-client")
     folder = tmp_path_factory.mktemp("sge")

@@ -6,11 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from cluster import wait_until
-from support import AWKWARD_NAME, ROOT, run
+from support import AWKWARD_NAME, ROOT, TOY_MODEL, copy_small_demo, run
 
 pytest_plugins = ["cluster"]
 
@@ -260,3 +262,21 @@ def test_training_is_submitted_with_its_threads_and_nodes(slurm, tmp_path):
     step = """. "$0"; submit_training 0 2 log/train.log sh -c 'echo $OMP_NUM_THREADS $SLURM_CPUS_ON_NODE'"""
     run("bash", "-c", step, ROOT / "utils/step.sh", cwd=tmp_path, env=os.environ | {"cmd": "slurm --num-threads 2"})
     assert (tmp_path / "log/train.node1.log").read_text().splitlines()[2] == "2 2"
+
+
+def test_the_recipe_runs_through_stage_6_and_outlives_the_preemption_of_its_training(slurm, recipe):
+    (recipe / "toy.yaml").write_text(yaml.safe_dump({"model": TOY_MODEL, "epochs": 20, "batch_seconds": 8}))
+    (recipe / "conf/decode.yaml").write_text("{beam: 2, lm_weights: [0.5], length_bonuses: [0]}")
+    options = ["--corpus-dir", copy_small_demo(recipe / "corpus"), "--train-config", "toy.yaml", "--stop-stage", 6]
+    options += ["--cmd", "slurm", "--nj", 2, "--num-nodes", 2, "--device", "cpu"]
+    exp = recipe / "exp/demo/default"
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, "./run.sh", *options, cwd=recipe)
+        wait_until(lambda: running.done() or list(exp.glob("checkpoints/epoch-*")), 200)
+        run("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--output=/dev/null", "--wrap=true")
+        output = running.result()
+    assert "was pre-empted. Resubmitting (1 of 5)" in output
+    assert output.count("Submitted Slurm job") == 3 + 2 + 3  # features, training, and tuning and decoding
+    log = (exp / "train.log").read_text()
+    assert all(phrase in log for phrase in ("2 ranks", "saved a checkpoint", "Resuming in epoch", "epoch 20/20"))
+    assert "| test (synthetic) | PyTorch" in (exp / "RESULTS.md").read_text()

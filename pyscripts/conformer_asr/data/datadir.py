@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError, raise_problems
-from conformer_asr.base.outputs import content_digest, move_aside, read_json, write_json, write_lines
+from conformer_asr.base.outputs import MISSING, content_digest, move_aside, read_json, write_json, write_lines
 from conformer_asr.data.matrices import StoredMatrix
 from conformer_asr.data.signals import TO_THE_END, Clip, Segment, Signal, signals_digest
 from conformer_asr.data.tables import read_table
@@ -16,6 +16,8 @@ from conformer_asr.data.wav_scp import WavEntry
 
 # Empty files. Reports label the scores of a directory that has one.
 SYNTHETIC_MARK, SPEAKER_DEPENDENT_MARK = MARKS = ("synthetic", "speaker_dependent")
+FEATURE_LINKS = ("feats.scp", "utt2num_frames", "cmvn.ark")  # into DATA_DIR/feats/
+SIGNAL_TABLES = ("wav.scp", "segments", "reco2file_and_channel", "feats.scp")  # all that features follow from
 _SIDES = {letter: number for number, letter in enumerate(ascii_uppercase)} | {"1": 0, "2": 1}
 
 
@@ -38,6 +40,19 @@ def has_features_only(data_dir: Path) -> bool:
 
 def marks_of(data_dir: Path) -> list[str]:
     return [mark for mark in MARKS if (data_dir / mark).exists()]
+
+
+def feature_links(data_dir: Path) -> list[str]:
+    """The links that steps/make_fbank.sh left, into a store that only it may change."""
+    store = (data_dir / "feats").resolve()
+    links = [data_dir / name for name in FEATURE_LINKS]
+    return [link.name for link in links if link.is_symlink() and link.resolve().is_relative_to(store)]
+
+
+def unlink_features(data_dir: Path) -> None:
+    """The store itself stays, for steps/make_fbank.sh to judge."""
+    for name in feature_links(data_dir):
+        (data_dir / name).unlink()
 
 
 def table_paths(data_dir: Path) -> list[Path]:
@@ -137,15 +152,28 @@ def replace_tables(data_dir: Path, tables: Mapping[str, Iterable[str]]) -> None:
     """Replaces the tables one by one, so that features in the directory survive. Edited tables are backed up."""
     record = data_dir / ".written.json"
     written = read_json(record)
-    for name in dict.fromkeys([*tables, *written, "wav.scp", "segments", "reco2file_and_channel", *MARKS]):
+    links = feature_links(data_dir)
+    before = _signal_digests(data_dir)
+    for name in dict.fromkeys([*tables, *written, *SIGNAL_TABLES, *MARKS]):
         path = data_dir / name
-        if path.is_file() and not path.is_symlink() and name not in MARKS and content_digest(path) != written.get(name):
+        if name in links:
+            continue
+        if path.exists() and name not in MARKS and content_digest(path) != written.get(name):
             move_aside(path)
         elif name not in tables:
             path.unlink(missing_ok=True)
     for name, lines in tables.items():
         write_lines(data_dir / name, lines)
     write_json(record, {name: content_digest(data_dir / name) for name in tables})
+    if _signal_digests(data_dir) != before:
+        unlink_features(data_dir)
+        if (data_dir / "cmvn.ark").exists():
+            move_aside(data_dir / "cmvn.ark")
+
+
+def _signal_digests(data_dir: Path) -> dict[str, str]:
+    links = feature_links(data_dir)
+    return {name: MISSING if name in links else content_digest(data_dir / name) for name in SIGNAL_TABLES}
 
 
 def _on_channel(wav: WavEntry, channel: int | None) -> WavEntry:

@@ -5,11 +5,10 @@ from typing import Any
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.outputs import digest, link_latest, read_json
-from conformer_asr.data.datadir import data_digest, has_features_only
+from conformer_asr.data.datadir import FEATURE_LINKS, data_digest, has_features_only
 
 CMVN_FILE = "cmvn.ark"
 RECORD_FILE = "features.json"
-_LINKED_FILES = ("feats.scp", "utt2num_frames", CMVN_FILE)
 
 
 class FeatureStore:
@@ -39,7 +38,7 @@ class FeatureStore:
 
     def links(self) -> dict[Path, Path]:
         """The places where Kaldi looks, and what each leads to."""
-        names = [CMVN_FILE] if has_features_only(self.data_dir) else _LINKED_FILES  # there, feats.scp is the input
+        names = [CMVN_FILE] if has_features_only(self.data_dir) else FEATURE_LINKS  # there, feats.scp is the input
         return {self.data_dir / name: self.folder / name for name in names}
 
     def link(self) -> None:

@@ -6,10 +6,11 @@ from pathlib import Path
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import write_lines
 from conformer_asr.base.textfile import iter_lines
+from conformer_asr.data.datadir import marks_of
 from conformer_asr.data.tables import iter_table, write_table
 from conformer_asr.data.wav_scp import WavEntry
 from conformer_asr.tools.fix import DROPPED_FILE, Repair
-from conformer_asr.tools.layout import key_kind, linked_tables, marks, table_names
+from conformer_asr.tools.layout import key_kind, linked_tables, table_names
 from conformer_asr.tools.reading import group_by_speaker, read_entries, read_speakers, tidy
 from conformer_asr.tools.source import Source
 from conformer_asr.tools.writing import new_tables, write_marks, write_spk2utt
@@ -31,7 +32,7 @@ def combine(destination: Path, sources: Sequence[Path], extra_files: Sequence[st
             summary = repair.summary(destination / DROPPED_FILE)
             if repair.dropped:
                 write_lines(folder / DROPPED_FILE, repair.listing())
-        write_marks(folder, [mark for source in sources for mark in marks(source)])
+        write_marks(folder, [mark for source in sources for mark in marks_of(source)])
     print(f"{destination}: {summary}")
     if any(map(linked_tables, sources)):
         print(f"Computed features stay with their directories. Run steps/make_fbank.sh on {destination}.")

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import atomic_path, move_aside, write_lines
+from conformer_asr.data.datadir import unlink_features
 from conformer_asr.data.tables import iter_table
 from conformer_asr.tools.layout import UTTERANCE, key_kind, linked_tables
 from conformer_asr.tools.reading import group_by_speaker, read_entries, tidy
 from conformer_asr.tools.source import Source
-from conformer_asr.tools.writing import built_lines, scratch_for, unlink_features, write_entries, write_spk2utt
+from conformer_asr.tools.writing import built_lines, scratch_for, write_entries, write_spk2utt
 
 DROPPED_FILE = "dropped.txt"
 

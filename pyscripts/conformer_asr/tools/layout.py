@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.data.datadir import MARKS
+from conformer_asr.data.datadir import feature_links
 
 UTTERANCE, RECORDING, SPEAKER = "utterance", "recording", "speaker"
-FEATURE_LINKS = ("feats.scp", "utt2num_frames", "cmvn.ark")
 
 _NAMES = {
     # utt2reco and reco2utt only restate segments, and would contradict it once ids change.
@@ -69,16 +68,5 @@ def table_names(data_dir: Path) -> list[str]:
     return sorted(names - set(feature_links(data_dir)))
 
 
-def feature_links(data_dir: Path) -> list[str]:
-    """The links that steps/make_fbank.sh left, into a store that only it may change."""
-    store = (data_dir / "feats").resolve()
-    links = [data_dir / name for name in FEATURE_LINKS]
-    return [link.name for link in links if link.is_symlink() and link.resolve().is_relative_to(store)]
-
-
 def linked_tables(data_dir: Path) -> list[str]:
     return [name for name in feature_links(data_dir) if key_kind(name) and (data_dir / name).is_file()]
-
-
-def marks(data_dir: Path) -> list[str]:
-    return [name for name in MARKS if (data_dir / name).exists()]

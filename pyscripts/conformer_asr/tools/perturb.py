@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from conformer_asr.base.errors import UserError
+from conformer_asr.data.datadir import marks_of
 from conformer_asr.data.wav_scp import WavEntry
-from conformer_asr.tools.layout import marks
 from conformer_asr.tools.reading import group_by_speaker
 from conformer_asr.tools.source import Source
 from conformer_asr.tools.writing import new_tables, write_entries, write_marks
@@ -39,7 +39,7 @@ def _perturb(source: Source, speeds: Mapping[str, float], destination: Path) -> 
     with new_tables(destination, [source.path]) as folder:
         for name in sorted(names, reverse=True):  # wav.scp first, which is the likeliest to be refused
             write_entries(folder / name, _copies(source, name, speeds))
-        write_marks(folder, marks(source.path))
+        write_marks(folder, marks_of(source.path))
     print(f"{destination}: {len(source.utterances) * len(speeds)} utterances")
 
 

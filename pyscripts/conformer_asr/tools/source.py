@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from conformer_asr.base.errors import raise_problems
-from conformer_asr.tools.layout import RECORDING, SPEAKER, UTTERANCE, key_kind, marks, table_names
+from conformer_asr.data.datadir import marks_of
+from conformer_asr.tools.layout import RECORDING, SPEAKER, UTTERANCE, key_kind, table_names
 from conformer_asr.tools.reading import group_by_speaker, read_entries, read_recordings, read_speakers
 from conformer_asr.tools.writing import write_entries, write_marks, write_spk2utt
 
@@ -50,7 +51,7 @@ class Source:
         for folder, utterances in parts.items():
             write_entries(folder / "utt2spk", _entries(self.speaker_of, utterances))
             write_spk2utt(folder, group_by_speaker(utterances, self.speaker_of))
-            write_marks(folder, marks(self.path))
+            write_marks(folder, marks_of(self.path))
 
 
 def _entries(table: Mapping[str, str], keys: Sequence[str]) -> Iterator[tuple[str, str]]:

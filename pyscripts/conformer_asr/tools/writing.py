@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.outputs import content_digest, move_aside, partial_path, remove
-from conformer_asr.data.datadir import replace_tables
-from conformer_asr.tools.layout import feature_links, marks, table_names
+from conformer_asr.base.outputs import move_aside, partial_path, remove
+from conformer_asr.data.datadir import marks_of, replace_tables
+from conformer_asr.tools.layout import table_names
 
 _BLOCK_CHARACTERS = 1 << 16
 
@@ -51,27 +51,9 @@ def new_tables(destination: Path, sources: Iterable[Path]) -> Iterator[Path]:
 def install(built: Path, destination: Path) -> None:
     destination.mkdir(parents=True, exist_ok=True)
     names = sorted(path.name for path in built.iterdir())
-    if _audio_identity(built) != _audio_identity(destination):
-        unlink_features(destination)
-        if (destination / "cmvn.ark").exists():
-            move_aside(destination / "cmvn.ark")
-    for name in set(feature_links(destination)) & set(names):
-        (destination / name).unlink()
     replace_tables(destination, {name: built_lines(built / name) for name in names})
-    for name in {*table_names(destination), *marks(destination)} - set(names):
+    for name in {*table_names(destination), *marks_of(destination)} - set(names):
         move_aside(destination / name)  # another program's, and about other utterances
-
-
-def unlink_features(data_dir: Path) -> None:
-    """The store itself stays, for steps/make_fbank.sh to judge."""
-    for name in feature_links(data_dir):
-        (data_dir / name).unlink()
-
-
-def _audio_identity(data_dir: Path) -> dict[str, str]:
-    """All that features follow from."""
-    names = {"wav.scp", "segments", "reco2file_and_channel", "feats.scp"} & set(table_names(data_dir))
-    return {name: content_digest(data_dir / name) for name in names}
 
 
 def built_lines(path: Path) -> Iterator[str]:
