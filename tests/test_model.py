@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from conformer_asr.base.config import LossConfig, ModelConfig
 from conformer_asr.base.frames import encoder_frames
+from conformer_asr.base.model_config import LossConfig, ModelConfig
 from conformer_asr.model.attention import RotaryPositions
 from conformer_asr.model.layers import Dropout
 from conformer_asr.model.network import EncoderGraph, Network, RescoringGraph

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig, TrainConfig
+from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.recipe.options import CorpusConfig
 from support import ROOT, run
 

@@ -12,8 +12,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from conformer_asr.base.config import FbankConfig, OptimizerConfig, SpecAugmentConfig, TrainConfig
+from conformer_asr.base.augment_config import SpecAugmentConfig
+from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.train_config import OptimizerConfig, TrainConfig
 from conformer_asr.train import trainer as trainer_module
 from conformer_asr.train.augment import SpecAugment
 from conformer_asr.train.batch_plan import plan_batches

@@ -6,7 +6,8 @@ import pytest
 import torch
 import yaml
 
-from conformer_asr.base.config import FbankConfig, TrainConfig
+from conformer_asr.base.config import FbankConfig
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.data.tables import write_table
 from conformer_asr.features.index import FeatureIndex
 from conformer_asr.features.store import FeatureStore

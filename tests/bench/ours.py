@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 
 import workload
-from conformer_asr.base.config import FbankConfig, TrainConfig
+from conformer_asr.base.config import FbankConfig
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.export.graphs import export_encoder
 from conformer_asr.export.quantize import quantize
 from conformer_asr.model.network import Network

@@ -1,17 +1,15 @@
-"""The settings of the YAML files in conf/. docs/settings.md explains them."""
+"""The settings of features, decoding and export. The YAML files in conf/ explain them."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from conformer_asr.base.frames import RECEPTIVE_FIELD
-from conformer_asr.base.settings import Settings
+from conformer_asr.base.settings import Fraction, Settings
 
 MIN_LM_ORDER, MAX_LM_ORDER = 2, 6  # what kenlm can load
 
 LmOrder = Annotated[int, Field(ge=MIN_LM_ORDER, le=MAX_LM_ORDER)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
-ProperFraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class FbankConfig(Settings):
@@ -58,64 +56,6 @@ class FbankConfig(Settings):
     @property
     def frames_per_second(self) -> float:
         return 1000 / self.frame_shift_ms
-
-
-class ModelConfig(Settings):
-    dim: PositiveInt = 144
-    heads: PositiveInt = 4
-    ffn_dim: PositiveInt = 576
-    encoder_layers: PositiveInt = 6
-    decoder_layers: PositiveInt = 2
-    kernel_size: PositiveInt = 15
-    attention_decay: NonNegativeFloat = 0.0
-    frontend_channels: PositiveInt = 32
-    dropout: ProperFraction = 0.1
-
-    @model_validator(mode="after")
-    def _check_shapes(self) -> Self:
-        if self.dim % (2 * self.heads):
-            raise ValueError("dim must be a multiple of twice the number of heads")
-        if self.kernel_size % 2 == 0:
-            raise ValueError("kernel_size must be odd")
-        return self
-
-
-class LossConfig(Settings):
-    ctc_weight: float = Field(default=0.7, gt=0, lt=1)
-    label_smoothing: ProperFraction = 0.1
-    intermediate_weight: ProperFraction = 0.3
-    pinyin_weight: ProperFraction = 0.5
-
-
-class OptimizerConfig(Settings):
-    learning_rate: PositiveFloat = 4e-3
-    momentum: ProperFraction = 0.95
-    weight_decay: NonNegativeFloat = 0.05
-    warmup_fraction: Fraction = 0.08
-    decay_fraction: Fraction = 0.7
-    clip_norm: PositiveFloat = 5.0
-
-
-class SpecAugmentConfig(Settings):
-    frequency_masks: NonNegativeInt = 2
-    frequency_width: NonNegativeInt = 20
-    time_masks_per_second: NonNegativeFloat = 1.0
-    time_width: NonNegativeInt = 20
-    time_warp: ProperFraction = 0.0
-    frequency_warp: NonNegativeFloat = 0.0
-    equaliser: NonNegativeFloat = 0.0
-
-
-class TrainConfig(Settings):
-    model: ModelConfig = Field(default_factory=lambda: ModelConfig())
-    loss: LossConfig = Field(default_factory=lambda: LossConfig())
-    optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig())
-    spec_augment: SpecAugmentConfig = Field(default_factory=lambda: SpecAugmentConfig())
-    epochs: PositiveInt = 20
-    average_epochs: PositiveInt = 3
-    batch_seconds: PositiveFloat = 30
-    max_utterance_seconds: PositiveFloat = 40
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
 
 
 class SearchConfig(Settings):

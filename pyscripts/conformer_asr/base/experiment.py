@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Any, NoReturn
 
-from conformer_asr.base.config import FbankConfig, ModelConfig, SearchConfig
+from conformer_asr.base.config import FbankConfig, SearchConfig
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.base.outputs import content_digest, digest, read_json, write_json
 from conformer_asr.base.settings import Settings, differences
 

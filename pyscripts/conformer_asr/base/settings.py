@@ -2,12 +2,13 @@
 
 import difflib
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     SerializerFunctionWrapHandler,
     ValidationError,
     model_serializer,
@@ -16,6 +17,9 @@ from pydantic import (
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.textfile import read_text
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+ProperFraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):

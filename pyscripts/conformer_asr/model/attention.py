@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from conformer_asr.base.config import ModelConfig
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.model.layers import Dropout, position_angles
 
 Positions = Callable[[Tensor], Tensor]

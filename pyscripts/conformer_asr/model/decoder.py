@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from conformer_asr.base.config import ModelConfig
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.model.attention import CrossAttention, SelfAttention
 from conformer_asr.model.layers import MASK_BIAS, Dropout, FeedForward, position_angles
 

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from conformer_asr.base.config import ModelConfig
 from conformer_asr.base.frames import encoder_frames
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.model.attention import Positions, RotaryPositions, SelfAttention, distance_bias
 from conformer_asr.model.layers import MASK_BIAS, Dropout, FeedForward, padding_bias
 

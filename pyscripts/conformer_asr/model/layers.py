@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from conformer_asr.base.config import ModelConfig
+from conformer_asr.base.model_config import ModelConfig
 
 MASK_BIAS = -1e4  # exp() of it is exactly 0, and it fits in half precision
 _POOL_SIZE = 1 << 22

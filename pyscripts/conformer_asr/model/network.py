@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from conformer_asr.base.config import ModelConfig
 from conformer_asr.base.frames import encoder_frames
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.model.decoder import Decoder
 from conformer_asr.model.encoder import ConvolutionModule, Encoder
 from conformer_asr.model.layers import valid_frames

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from conformer_asr.base.config import TrainConfig
 from conformer_asr.base.errors import raise_problems
 from conformer_asr.base.outputs import write_lines
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, write_utterances
 from conformer_asr.data.signals import Clip
 from conformer_asr.prepare.entries import ONLY_SET, Entry, Source

@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig, TrainConfig
+from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import usable_cores
 from conformer_asr.base.outputs import digest, read_json, write_json
 from conformer_asr.base.settings import Settings
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.data.datadir import read_durations
 from conformer_asr.features.store import FeatureStore
 from conformer_asr.prepare.facts import FACTS_FILE, IMPORTED_CONFIG_FILE, Facts

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from conformer_asr.base.config import FbankConfig, TrainConfig
+from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.outputs import content_digest
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.features.store import FeatureStore
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from conformer_asr.base.config import FbankConfig, SpecAugmentConfig
+from conformer_asr.base.augment_config import SpecAugmentConfig
+from conformer_asr.base.config import FbankConfig
 
 _MAX_TIME_SHARE = 0.2  # one mask never hides more of an utterance than this
 _WARP_KNOT_SECONDS = 0.5

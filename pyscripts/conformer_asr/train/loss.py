@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from conformer_asr.base.config import LossConfig
 from conformer_asr.base.frames import encoder_frames
+from conformer_asr.base.model_config import LossConfig
 from conformer_asr.model.layers import padding_bias, valid_frames
 from conformer_asr.model.network import Network
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID

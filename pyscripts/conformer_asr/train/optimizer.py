@@ -5,7 +5,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
-from conformer_asr.base.config import OptimizerConfig
+from conformer_asr.base.train_config import OptimizerConfig
 from conformer_asr.train.loss import JointLoss
 
 # Newton-Schulz: each step maps a singular value s to a s + b s^3 + c s^5, which drives it to about 1.

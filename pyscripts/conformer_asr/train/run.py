@@ -14,10 +14,10 @@ import torch
 import yaml
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from conformer_asr.base.config import TrainConfig
 from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.experiment import Experiment, ModelCard
 from conformer_asr.base.outputs import atomic_path, locked, write_bytes, write_json, write_lines
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.features.archive import read_cmvn
 from conformer_asr.features.index import FeatureIndex
 from conformer_asr.features.store import CMVN_FILE, FeatureStore

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from conformer_asr.base.config import FbankConfig, TrainConfig
+from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.frames import encoder_frames
+from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.model.hardware import has_native_bf16, is_out_of_memory
 from conformer_asr.search.greedy import greedy_search
 from conformer_asr.train.augment import SpecAugment
