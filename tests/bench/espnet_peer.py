@@ -14,25 +14,35 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 import workload
 
 
-def conformer():
-    sizes = {"attention_heads": workload.HEADS, "linear_units": workload.FFN_DIM, "use_flash_attn": False}
+def conformer(
+    dim=workload.DIM,
+    ffn_dim=workload.FFN_DIM,
+    layers=workload.ENCODER_LAYERS,
+    decoder_layers=workload.DECODER_LAYERS,
+    kernel=workload.KERNEL,
+    tokens=workload.TOKENS,
+    ctc_weight=0.3,
+    specaug=None,
+):
+    sizes = {"attention_heads": workload.HEADS, "linear_units": ffn_dim, "use_flash_attn": False}
     encoder = ConformerEncoder(
         workload.BINS,
-        workload.DIM,
-        num_blocks=workload.ENCODER_LAYERS,
-        cnn_module_kernel=workload.KERNEL,
+        dim,
+        num_blocks=layers,
+        cnn_module_kernel=kernel,
         macaron_style=True,
         rel_pos_type="latest",
         **sizes,
     )
     return ESPnetASRModel(
-        workload.TOKENS,
-        ["<blank>", *map(str, range(workload.TOKENS - 2)), "<sos/eos>"],
-        **dict.fromkeys(["frontend", "specaug", "normalize", "preencoder", "postencoder", "joint_network"]),
+        tokens,
+        ["<blank>", *map(str, range(tokens - 2)), "<sos/eos>"],
+        **dict.fromkeys(["frontend", "normalize", "preencoder", "postencoder", "joint_network"]),
         encoder=encoder,
-        decoder=TransformerDecoder(workload.TOKENS, workload.DIM, num_blocks=workload.DECODER_LAYERS, **sizes),
-        ctc=CTC(workload.TOKENS, workload.DIM),
-        ctc_weight=0.3,
+        decoder=TransformerDecoder(tokens, dim, num_blocks=decoder_layers, **sizes),
+        ctc=CTC(tokens, dim),
+        ctc_weight=ctc_weight,
+        specaug=specaug,
         lsm_weight=0.1,
         report_cer=False,
         report_wer=False,
