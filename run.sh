@@ -84,7 +84,7 @@ fi
 
 if begin_stage 4; then
   steps/train.sh --config "$train_config" --fbank-config "$fbank_config" --epochs "$epochs" --seed "$seed" \
-    --cmd "${cmd:-$cuda_cmd}" --device "$device" --ngpu "$ngpu" --num-nodes "$num_nodes" \
+    --cmd "${cmd:-${cuda_cmd:-local}}" --device "$device" --ngpu "$ngpu" --num-nodes "$num_nodes" \
     "$data/train_sp" "$data/dev" "$lang" "$exp"
   end_stage
 fi
