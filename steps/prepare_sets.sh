@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Turns your own sources into validated data directories, OUT_DIR/{train,dev,test}, with a report.
-# steps/prepare_data.sh says what a source is.
+# steps/prepare_data.sh says what a source is. --encoding and --channel may be lists, for train, dev and test in turn.
 # Usage: steps/prepare_sets.sh [options] TRAIN_SOURCE OUT_DIR
 set -euo pipefail
 

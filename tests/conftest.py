@@ -1,3 +1,4 @@
+import signal
 import subprocess
 from types import SimpleNamespace
 
@@ -5,6 +6,9 @@ import pytest
 
 from conformer_asr.recipe.template import init_recipe
 from support import AWKWARD_NAME, ROOT, run
+
+# A shell starts background jobs with Ctrl-C ignored, which the commands that tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

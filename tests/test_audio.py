@@ -62,7 +62,7 @@ def test_speed_changes_pitch_and_length_together():
     assert_is_the_tone(Audio(tone(16000).astype(np.float32), 16000).resampled(16000, 1.1), 484, 2 / 1.1)
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.mp3", "a.nist"])
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.mp3", "a.nist", "a.rf64", "a.aiff"])
 def test_a_truncated_file_is_named(tmp_path, name):
     path = write_noise(tmp_path / name, seconds=5)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])

@@ -19,10 +19,11 @@ from conformer_asr.base.textfile import MAX_LINE_LENGTH, iter_lines
 from conformer_asr.data.datadir import read_signals
 from conformer_asr.data.signals import group_by_recording, load_groups
 from conformer_asr.data.tables import read_table, write_table
+from conformer_asr.prepare.entries import Reading
 from conformer_asr.prepare.manifest import read_manifest
 from conformer_asr.prepare.run import prepare_own_corpus, prepare_source
 from conformer_asr.prepare.set_names import set_parts, split_sources
-from conformer_asr.prepare.sources import Reading, source_digest
+from conformer_asr.prepare.sources import source_digest
 from conformer_asr.prepare.timed_text import PIECE_SECONDS, Timed, cut_at_pauses
 from support import AWKWARD_NAME, ROOT, reference_program, run, write_noise
 
@@ -203,6 +204,11 @@ def test_a_legacy_encoding_must_be_named():
         ("m.csv", "path,text", "no audio file has a transcript"),
         ("m.json", '[{"wav": "audio/a.wav", "txt": "hi"},\n{"wav": ', "m.json:2: not valid JSON"),
         ("m.json", '[{"wav": "audio/a.wav", "txt": "hi"},', "is cut"),
+        (
+            "m.json",
+            '{"wav": "a"\n{"wav": "gone", "txt": ""}\n{wav}',
+            r"(?s)json:1: not valid.*json:3: not.*json:2: .*No such",
+        ),
         ("m.json", '{"wav": "audio/a.wav", "txt": ["hi"]}', "m.json:1: the text must be text"),
         ("m.json", '{"clip": "audio/a.wav"}', "no entry that names the audio"),
         ("m.xlsx", "PK", "Save its sheet as CSV"),
@@ -223,6 +229,18 @@ def test_all_problems_are_named_at_once():
     for line, cause in ((2, "empty"), (3, "not readable"), (4, "truncated"), (5, "No such file"), (7, "are both")):
         assert any(f"m.csv:{line}" in text and cause in text for text in message.splitlines())
     assert len(Path("out/problems.txt").read_text().splitlines()) == 5
+
+
+def test_a_repeated_key_hides_no_other_problem():
+    kaldi_dir(wav_scp={"a": "gone.wav"})
+    save("kaldi/text", "a hi\na ho\n")
+    assert all(cause in refusal("kaldi") for cause in ("'a' is on lines 1 and 2", "No such file"))
+
+
+def test_an_empty_recording_may_stand_beside_segments():
+    write_noise(Path("empty.wav"), 0)
+    prepare(save("m.csv", "path,text,start,end\nempty.wav,,,\naudio/a.wav,hi,0,0.2"))
+    assert [audio.seconds for audio in sounds().values()] == [0.2, 0]
 
 
 def test_a_line_past_the_limit_is_refused():
@@ -263,7 +281,7 @@ def test_a_few_unpaired_are_listed_and_many_are_an_error(capsys):
 
 
 def test_relative_paths_and_pipes_start_where_kaldi_was_run(monkeypatch):
-    write_table(Path("data/train/wav.scp"), {"a": "audio/a.wav", "b": "cat audio/b.wav |"})
+    write_table(Path("data/train/wav.scp"), {"a": "audio/a.wav", "b": "cat <audio/b.wav|"})
     write_table(Path("data/train/text"), {"a": "hi", "b": "ho"})
     source = Path("data/train").absolute()
     monkeypatch.chdir("..")
@@ -381,7 +399,7 @@ def test_a_long_recording_is_cut_where_times_are_known_and_otherwise_listed(caps
     save("talks/t.txt", transcript)
     save("talks/t.srt", subtitles(words[1:]))  # not of this transcript
     assert list(prepare("talks")["text"]) == ["t"]
-    assert Path("out/too_long.txt").read_text() == "t 60.00\n"
+    assert Path("out/too_long.txt").read_text() == "t 60.00 (its timed text has other words than its transcript)\n"
     assert "1 too long to train on" in capsys.readouterr().out
 
     save("talks/t.srt", subtitles(words))
@@ -391,16 +409,20 @@ def test_a_long_recording_is_cut_where_times_are_known_and_otherwise_listed(caps
     assert not Path("out/too_long.txt").read_text()
     os.remove("talks/t.srt")
     save("kaldi/ctm", "".join(f"t 1 {word.start} 3 {word.text}\n" for word in words))
-    assert prepare(kaldi_dir(wav_scp={"t": "talks/t.wav"}, text={"t": transcript})) == cut
+    assert prepare(kaldi_dir(wav_scp={"t": "talks/t.wav"}, text={"t": f"[noise] {transcript}"})) == cut
 
 
 def test_subtitles_alone_are_a_transcript():
     content = subtitles(long_talk()[:2])
-    save("talks/t.vtt", "WEBVTT\n\n" + content.replace(",", ".").replace("word1", "<i>two\nlines</i>"))
-    assert prepare("talks")["text"] == {"t-0000100-0000400": "TWO LINES", "t-0000600-0000900": "WORD6"}
+    cues = (
+        content.replace(",", ".").replace("word1", "<v Ann><i>R&amp;D\n<noise></i>").replace("word6", "x < y > z\n101")
+    )
+    save("talks/t.vtt", f"WEBVTT\n\nNOTE check\nthis\n\nintro-{cues}")
+    assert prepare("talks")["text"] == {"t-0000100-0000400": "R D <noise>", "t-0000600-0000900": "X Y Z 101"}
     shutil.rmtree("out")
-    save("talks/t.srt", content.replace("00:00:06,000", "6"))
-    assert "not all cues have times" in refusal("talks")
+    for damaged in (content.replace("00:00:06,000", "6"), content.replace("\n\n", "\n")):
+        save("talks/t.srt", damaged)
+        assert "is not one cue with times" in refusal("talks")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -419,18 +441,43 @@ def split(rows, **given):
         write_noise(Path(f"many/{number}.wav"), 1, 8000, seed=number)
     cells = [(f"many/{number}.wav", *rest) for number, *rest in rows]
     manifest = save("m.csv", sheet([("path", "speaker", "text", "start", "end"), *cells]))
-    prepare_own_corpus({"train": [manifest], "dev": [], "test": []} | given, Path("data"), Reading(), 2)
+    sets = {"train": [manifest], "dev": [], "test": []} | given
+    prepare_own_corpus(sets, Path("data"), {path: Reading() for paths in sets.values() for path in paths}, 2)
     return {name: tables_of(f"data/{name}") for name in ("train", "dev", "test")}
 
 
 def test_dev_and_test_are_split_off_by_speaker_whatever_the_order():
     rows = [(number, f"s{number % 20}", "hi") for number in range(60)]
-    sets = split([*rows, (60, "s0", "")])
+    sets = split(rows)
     assert [len(tables["text"]) for tables in sets.values()] == [48, 6, 6]
     assert sum(len(tables["spk2utt"]) for tables in sets.values()) == 20
-    assert Path("data/train/excluded.txt").read_text() == "60 has an empty transcript\n"
     assert not list(Path("data").glob("*/speaker_dependent"))
     assert split(rows[::-1]) == sets
+    blanked = split([(number, speaker, text * (number >= 20)) for number, speaker, text in rows])
+    assert all(blanked[name]["spk2utt"].keys() == sets[name]["spk2utt"].keys() for name in sets)
+    assert sum(path.read_text().count("has an empty transcript") for path in Path("data").glob("*/excluded.txt")) == 20
+    split([*rows, (60, "", "hi")])
+    assert Path("data/test/speaker_dependent").exists()
+
+
+def test_folders_name_the_speakers_of_each_source_that_names_none():
+    for name in ("more/s0/x", "more/s1/y", "one/s1/z"):
+        save(f"{name}.txt", "hi")
+        write_noise(Path(f"{name}.wav"), 0.2)
+    sets = split([(number, f"s{number}", "hi") for number in range(4)], dev=[Path("more")], test=[Path("one")])
+    assert sets["test"]["utt2spk"] == {"z": "s1"}
+    assert Path("data/test/speaker_dependent").exists()
+    prepare_source([Path("m.csv"), Path("more")], Path("out"), Reading(), 1)
+    assert tables_of("out")["spk2utt"]["s0"] == "0 x"
+
+
+def test_perturbed_copies_of_features_stay_in_train_with_their_speaker():
+    keys = [f"{prefix}s{number}-u" for prefix in ("", "sp0.9-") for number in range(5)]
+    kaldi_dir(text=dict.fromkeys(keys, "hi"), utt2spk={key: key[:-2] for key in keys})
+    kaldiio.save_ark("raw.ark", dict.fromkeys(keys, np.ones((20, 13))), "kaldi/feats.scp")
+    sets = split([], train=[Path("kaldi")])
+    assert [len(tables["text"]) for tables in sets.values()] == [6, 1, 1]
+    assert len({key.removeprefix("sp0.9-") for key in sets["train"]["text"]}) == 3
 
 
 def test_without_speakers_whole_recordings_are_split_off_and_labelled(capsys):
@@ -504,3 +551,4 @@ def test_lists_of_sources_and_the_names_of_test_sets():
         "my_calls",
         "clean",
     ]
+    assert list(set_parts(["/t"], [], ["/net/data.list", "/meeting/data.list"]))[2:] == ["net", "meeting"]

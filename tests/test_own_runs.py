@@ -127,6 +127,19 @@ def test_data_that_another_run_replaces_meanwhile_is_not_used(finished, tmp_path
     assert "Another run has meanwhile prepared data/mine" in rerun("--stage", 4, status=1)
 
 
+def test_each_source_keeps_its_own_encoding_and_channel(recipe, monkeypatch):
+    monkeypatch.chdir(recipe)
+    for name, encoding in (("a", "utf-8"), ("b", "utf-8"), ("c", "gbk"), ("d", "utf-8")):
+        soundfile.write(f"{name}.wav", [(0.1, 0.2)] * 8000, 16000)
+        Path(f"{name}.csv").write_text(f"path,text\n{name}.wav,我们你好", encoding=encoding)
+    rerun("--stop-stage", 0, "--train", "a.csv", "--dev", "b.csv", "--test", "d.csv", "--channel", 1)
+    rerun("--stop-stage", 0, "--train", "c.csv", "--encoding", "gbk")
+    for name, entry in (("train", "c.wav"), ("dev", "b.wav |")):
+        assert list(read_table(Path(f"data/mine/{name}/text")).values()) == ["我们你好"]
+        assert Path(f"data/mine/{name}/wav.scp").read_text().endswith(f"{entry}\n")
+    assert stages_in(rerun("--stop-stage", 0)) == []
+
+
 def test_segments_of_a_call_reach_a_bundle_with_mfcc(tmp_path, monkeypatch):
     monkeypatch.chdir(make_recipe(tmp_path / "recipe"))
     rows = ["path,start,end,channel,text"]

@@ -19,7 +19,7 @@ _HEADER_BYTES = 1024
 _MP3_START = re.compile(rb"ID3|\xff[\xe2-\xff]")
 _ZERO_LENGTH_WAV = re.compile(rb"RIFF.{4}WAVE.{0,200}?data\0{4}(?!LIST)", re.DOTALL)
 _SPHERE_LENGTH = re.compile(rb"NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
-_SHORT_WAV_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT_DATA = re.compile(r"^ *(?:data|SSND|Riff size|riff|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _UNKNOWN_WAV_LENGTH = 0x7FFF0000  # programs that write to a pipe state about this length, or more, or 0
 _UNKNOWN_FRAMES = 1 << 62
 _CODEC_PADDING_SECONDS = 0.2
@@ -134,7 +134,7 @@ def _open_sound(file: BinaryIO, name: str) -> soundfile.SoundFile | None:
 def _is_truncated(sound: soundfile.SoundFile, header: bytes) -> bool:
     """libsndfile reads what is left of a cut file, and at most says so in its log."""
     log = sound.extra_info
-    if short := _SHORT_WAV_DATA.search(log):
+    if short := _SHORT_DATA.search(log):
         return int(short[2]) + 1 < int(short[1]) < _UNKNOWN_WAV_LENGTH
     if stated := _SPHERE_LENGTH.match(header):
         return bool(sound.frames < int(stated[1]))

@@ -83,9 +83,11 @@ def data_digest(data_dir: Path) -> str:
 
 def read_clips(data_dir: Path, problems: list[str], encoding: str | None = None) -> dict[str, Clip]:
     """Joins wav.scp, reco2file_and_channel and segments. An utterance that is at fault goes to `problems`."""
-    clips = {key: Clip(WavEntry.parse(value)) for key, value in read_table(data_dir / "wav.scp", encoding).items()}
+    clips = {
+        key: Clip(WavEntry.parse(value)) for key, value in read_table(data_dir / "wav.scp", encoding, problems).items()
+    }
     sides = data_dir / "reco2file_and_channel"
-    for key, value in read_table(sides, encoding).items() if sides.exists() else ():
+    for key, value in read_table(sides, encoding, problems).items() if sides.exists() else ():
         fields = value.split()
         if len(fields) != 2 or fields[1].upper() not in _SIDES:
             problems.append(f"{sides}: '{key} {value}' is not 'recording file A' or 'recording file B'")
@@ -95,7 +97,7 @@ def read_clips(data_dir: Path, problems: list[str], encoding: str | None = None)
     if not path.exists():
         return clips
     segments = {}
-    for key, value in read_table(path, encoding).items():
+    for key, value in read_table(path, encoding, problems).items():
         try:
             segment, channel = parse_segment(value)
             wav, _, file_and_channel = clips[segment.recording]

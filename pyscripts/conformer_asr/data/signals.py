@@ -41,7 +41,7 @@ class Clip(NamedTuple):
                 "reco2file_and_channel or a manifest's channel column, or prepare it with --channel 0, 1, mix or each."
             )
         length = audio.seconds / self.wav.speed  # the times are those of the perturbed recording
-        if segment.start >= length or segment.end > length + MAX_OVERRUN_SECONDS + 1e-6:
+        if segment.start >= length > 0 or segment.end > length + MAX_OVERRUN_SECONDS + 1e-6:
             raise UserError(
                 f"the segment from {segment.start:g} to {segment.end:g} s runs past the end of {self.wav.source}, "
                 f"at {length:.2f} s. Correct its times, which are in seconds."

@@ -18,14 +18,17 @@ def iter_table(path: Path, encoding: str | None = None) -> Iterator[tuple[int, s
         yield number, fields[0], fields[1] if len(fields) > 1 else ""
 
 
-def read_table(path: Path, encoding: str | None = None) -> dict[str, str]:
+def read_table(path: Path, encoding: str | None = None, problems: list[str] | None = None) -> dict[str, str]:
+    """A repeated key is an error, or is added to `problems` if there is such a list."""
     table: dict[str, str] = {}
     repeated = set()
     for _, key, value in iter_table(path, encoding):
         if key in table:
             repeated.add(key)
         table[key] = value
-    if repeated:
+    if repeated and problems is not None:
+        problems += [f"{path}: {repeat}. Keep one" for repeat in describe_repeats(path, repeated, encoding)]
+    elif repeated:
         raise_problems(f"{path} repeats keys. Keep one line for each:", describe_repeats(path, repeated, encoding))
     return table
 

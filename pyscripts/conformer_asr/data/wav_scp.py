@@ -20,6 +20,7 @@ _OPTIONS = rf"{_COMMAND}(?= --)(?: --channel (?P<channel>\d+|mix))?(?: --speed (
 _OUR_PIPE = re.compile(rf"(?P<source>.*\|) {_OPTIONS} - \|")
 _OUR_FILE = re.compile(rf"{_OPTIONS} (?P<source>(?:[\w@%+=:,./-]++|'[^']*'|\"'\")+) \|")
 _QUOTING = re.compile(r"['\"\\]")
+_PLAIN_WORDS = re.compile(r"[^\s();<>|&]+|[();<>|&]+").findall
 
 
 class WavEntry(NamedTuple):
@@ -31,7 +32,7 @@ class WavEntry(NamedTuple):
     def parse(cls, value: str) -> Self:
         if _COMMAND not in value or not (match := _OUR_FILE.fullmatch(value) or _OUR_PIPE.fullmatch(value)):
             return cls(value)
-        source = match["source"] if match.re is _OUR_PIPE else _words(match["source"])[0]
+        source = match["source"] if match.re is _OUR_PIPE else _unquoted(match["source"])
         if match.re is _OUR_FILE and source.endswith("|"):  # a file's name must not become a command
             return cls(value)
         return cls(source, float(match["speed"] or 1), parse_channel(match["channel"]))
@@ -59,9 +60,10 @@ class WavEntry(NamedTuple):
         """The files that it reads; for a pipe, every word that may name one."""
         if self.is_pipe:
             with suppress(ValueError):
-                words = [word.removeprefix("<") for word in _words(self.source)]
-                if words[0] == "cd" and words[2:3] == ["&&"]:
-                    return [os.path.join(words[1], word) for word in words[3:] if word]
+                words = _words(self.source)
+                words += [word.partition("=")[2] for word in words if "=" in word]
+                if words[:1] == ["cd"] and words[2:3] == ["&&"]:
+                    return [os.path.join(words[1], word) for word in words[3:]]
                 return words
         return [self.source]
 
@@ -100,5 +102,13 @@ def parse_channel(text: str | None) -> Channel:
     return int(text)
 
 
+def _unquoted(word: str) -> str:
+    return shlex.split(word)[0] if _QUOTING.search(word) else word  # shlex is slow
+
+
 def _words(command: str) -> list[str]:
-    return shlex.split(command) if _QUOTING.search(command) else command.split()  # shlex is slow
+    if not _QUOTING.search(command):
+        return _PLAIN_WORDS(command)
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    return list(lexer)

@@ -85,6 +85,7 @@ def read_corpus(corpus: str, corpus_dir: Path, sets: dict[str, list[str]], data:
                 for key, (path, speaker) in recordings.items()
                 if key in transcripts
             ]
+        source.check_pairing(name)
     return sources
 
 

@@ -9,7 +9,17 @@ from typing import NamedTuple
 from conformer_asr.data.signals import Clip, Segment, Signal
 from conformer_asr.data.wav_scp import WavEntry
 
+MAX_UNPAIRED_SHARE = 0.05
 ONLY_SET = "."  # the name of a set that is written to the output folder itself
+
+
+class Reading(NamedTuple):
+    """How a source is read."""
+
+    encoding: str = "utf-8"
+    channel: str = ""  # a number, mix or each; for audio whose source does not say
+    start_dir: str = "."  # where a wav.scp's relative paths are looked for first
+    ctm: Path | None = None  # the times of its words
 
 
 class Measurement(NamedTuple):
@@ -34,6 +44,7 @@ class Entry:
     id: str = ""
     speaker: str = ""
     recording: str = ""
+    reading: Reading = field(default=Reading())
     measurement: Measurement = field(default=Measurement(0, 0))
     normalised: str = ""  # the text; set once the sources have been read
 
@@ -45,11 +56,18 @@ class Source:
     excluded: list[str] = field(default_factory=list)  # left out for other reasons
     problems: list[str] = field(default_factory=list)  # these stop the run
     hints: list[str] = field(default_factory=list)  # shown if there are problems
-    ctm_files: list[Path] = field(default_factory=list)
 
     def extend(self, other: "Source") -> None:
         for name, items in vars(other).items():
             getattr(self, name).extend(items)
+
+    def check_pairing(self, title: object) -> None:
+        count = len(self.unpaired)
+        if not self.entries and not self.problems:
+            self.problems += [f"{title}: no audio file has a transcript", *self.unpaired]
+        elif count > MAX_UNPAIRED_SHARE * (len(self.entries) + count + len(self.problems)):
+            self.problems.append(f"{title}: {count} utterances lack audio or text, more than {MAX_UNPAIRED_SHARE:.0%}")
+            self.problems += self.unpaired
 
 
 def file_clip(path: str, times: tuple[float, float] | None = None, channel: int | None = None) -> Clip:

@@ -46,6 +46,8 @@ def read_folder(folder: Path, encoding: str | None) -> Source:
                 source.entries += _entries(paths[0], Path(transcript), encoding)
             except UserError as error:
                 source.problems.append(str(error))
+            except OSError as error:
+                source.problems.append(f"{transcript}: {error.strerror}")
             except ValueError as error:
                 source.problems.append(f"{transcript}: {error}")
     for stem, files in texts.items():

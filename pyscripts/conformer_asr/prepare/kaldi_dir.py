@@ -9,7 +9,7 @@ from conformer_asr.base.jobs import spread_sample
 from conformer_asr.data.datadir import read_clips
 from conformer_asr.data.matrices import StoredMatrix
 from conformer_asr.data.signals import Clip, Signal
-from conformer_asr.data.tables import read_table
+from conformer_asr.data.tables import iter_table, read_table
 from conformer_asr.prepare.entries import Entry, Source
 
 KALDI_TABLES = ("wav.scp", "feats.scp", "segments", "reco2file_and_channel", "text", "utt2spk", "spk2utt", "ctm")
@@ -19,14 +19,15 @@ _SAMPLED_ENTRIES = 20
 def read_kaldi_dir(table: Path, encoding: str | None, start_dir: str) -> Source:
     """`table` is the directory's wav.scp or feats.scp."""
     folder, source = table.parent, Source()
+    problems = source.problems
     if not (folder / "text").exists():
         raise UserError(f"{folder} has no transcripts: its text file is missing.")
     signals: Mapping[str, Signal]
     if table.name == "feats.scp":
-        signals = {key: StoredMatrix(place) for key, place in read_table(table, encoding).items()}
+        signals = {key: StoredMatrix(place) for key, place in read_table(table, encoding, problems).items()}
     else:
-        signals = read_clips(folder, source.problems, encoding)
-    texts, speakers = read_table(folder / "text", encoding), _speakers(folder, encoding)
+        signals = read_clips(folder, problems, encoding)
+    texts, speakers = read_table(folder / "text", encoding, problems), _speakers(folder, encoding, problems)
     base = _base_of_relative_paths(spread_sample(list(signals.values()), _SAMPLED_ENTRIES), folder, start_dir)
     recordings = set()
     for key, signal in signals.items():
@@ -35,23 +36,23 @@ def read_kaldi_dir(table: Path, encoding: str | None, start_dir: str) -> Source:
         if key not in texts:
             source.unpaired.append(f"{key} has audio but no transcript")
             continue
-        # Kaldi's way to say that the speaker is unknown is to name the utterance or the recording.
-        speaker = "" if speakers.get(key) in (key, recording) else speakers.get(key, "")
+        # Kaldi's way to say that the speaker is unknown is to name the utterance.
+        speaker = "" if speakers.get(key) == key else speakers.get(key, "")
         source.entries.append(Entry(str(table), _starting_in(signal, base), texts[key], key, speaker, recording))
     source.unpaired += [f"{key} has a transcript but no audio" for key in texts if key not in signals]
     if table.name == "wav.scp" and (folder / "segments").exists():
-        source.excluded += [f"{key} has no segments" for key in read_table(table, encoding) if key not in recordings]
+        source.excluded += [
+            f"{key} has no segments" for _, key, _ in iter_table(table, encoding) if key not in recordings
+        ]
     if table.name == "wav.scp" and (folder / "feats.scp").exists():
         source.hints.append(f"If the audio is gone, name {folder / 'feats.scp'} as the source, to use its features.")
-    if (folder / "ctm").is_file():
-        source.ctm_files.append(folder / "ctm")
     return source
 
 
-def _speakers(folder: Path, encoding: str | None) -> dict[str, str]:
+def _speakers(folder: Path, encoding: str | None, problems: list[str]) -> dict[str, str]:
     if (folder / "utt2spk").exists():
-        return read_table(folder / "utt2spk", encoding)
-    spk2utt = read_table(folder / "spk2utt", encoding) if (folder / "spk2utt").exists() else {}
+        return read_table(folder / "utt2spk", encoding, problems)
+    spk2utt = read_table(folder / "spk2utt", encoding, problems) if (folder / "spk2utt").exists() else {}
     return {key: speaker for speaker, keys in spk2utt.items() for key in keys.split()}
 
 

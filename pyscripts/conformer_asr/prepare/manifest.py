@@ -33,6 +33,7 @@ _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:e-?\d+)?)", re.IGNOREC
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _SECONDS_UNIT = re.compile(r"[ _(]+(s|secs?|seconds)\)?$")
 _OTHER_START = re.compile(r"(start|begin|offset)(time)?(ms|msec|millis|milliseconds|samples?|frames?)$")
+_MAX_JSON_PROBLEMS = 100
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 Row = dict[str, Any]  # by the keys of FIELD_NAMES
@@ -118,7 +119,11 @@ def _json_rows(path: Path, encoding: str | None, problems: list[str]) -> Iterato
         try:
             value, position = decoder.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
-            raise UserError(f"{path}:{error.lineno}: not valid JSON: {error.msg}, at column {error.colno}.") from None
+            problems.append(f"{path}:{line}: not valid JSON: {error.msg}, at line {error.lineno}, column {error.colno}")
+            if (position := text.find("\n{", gap.end())) < 0 or len(problems) > _MAX_JSON_PROBLEMS:
+                return
+            line += text.count("\n", gap.end(), position)  # the next entry that starts a line
+            continue
         count += 1
         place = f"{path}:{line}" if "\n" in gap[0] or count == 1 else f"{path}:{line}, entry {count}"
         line += text.count("\n", gap.end(), position)
@@ -130,7 +135,7 @@ def _json_rows(path: Path, encoding: str | None, problems: list[str]) -> Iterato
             problems.append(f"{place}: expected an object, in braces")
     if text.lstrip().startswith("[") and not text.rstrip().endswith("]"):
         raise UserError(f"{path}: the JSON array has no end, so the file is cut. Copy it again.")
-    if not known:
+    if not known and not problems:
         raise UserError(f"{path} has no entry that names {_needed_fields()}.")
 
 

@@ -23,8 +23,16 @@ _LEVEL_SECONDS = 0.02
 _SILENCE_BELOW_SPEECH = 10 ** (-30 / 10)
 
 
-def measure_entries(entries: Sequence[Entry], channel: str, threads: int, problems: list[str]) -> list[Entry]:
-    """The readable entries, with their measurements. `channel` is for those that have none of their own."""
+def measure_entries(entries: Sequence[Entry], threads: int, problems: list[str]) -> list[Entry]:
+    """The readable entries, with their measurements."""
+    measured = []
+    for channel in sorted({entry.reading.channel for entry in entries}):
+        measured += _measure([one for one in entries if one.reading.channel == channel], channel, threads, problems)
+    return measured
+
+
+def _measure(entries: Sequence[Entry], channel: str, threads: int, problems: list[str]) -> list[Entry]:
+    """`channel` is for those that have none of their own."""
     chosen: Channel = 0 if channel == EACH_CHANNEL else parse_channel(channel)
     by_id = {entry.id: entry for entry in entries}
     groups = group_by_recording((entry.id, entry.signal) for entry in entries)

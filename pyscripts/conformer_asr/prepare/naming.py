@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection
+from pathlib import Path
 
 from conformer_asr.base.outputs import digest
 from conformer_asr.data.datadir import channel_letter
@@ -10,21 +11,16 @@ from conformer_asr.data.signals import Clip
 from conformer_asr.prepare.entries import Entry, Source
 
 _ENOUGH_SPEAKERS = 3  # one for each set
+_NOT_SPEAKERS = ("audio", "audios", "clips", "data", "flac", "mp3", "recordings", "wav", "wavs", "train", "dev", "test")
 
 
 def name_entries(source: Source) -> None:
-    files = [
-        (entry, entry.signal)
-        for entry in source.entries
-        if isinstance(entry.signal, Clip) and not entry.signal.wav.is_pipe
-    ]
-    parts = _relative_parts({clip.wav.source for _, clip in files})
-    names = _recording_names(parts)
-    speakers = {} if any(entry.speaker for entry in source.entries) else _speaker_folders(parts)
+    files = _file_entries(source)
+    paths = {clip.wav.source for _, clip in files}
+    names = _recording_names(_relative_parts(paths, _common_folder(paths)))
     for entry, clip in files:
         entry.recording = entry.recording or names[clip.wav.source]
         entry.id = _key(entry.id) or _utterance_name(entry.recording, clip)
-        entry.speaker = entry.speaker or speakers.get(clip.wav.source, "")
     first: dict[str, Entry] = {}
     for entry in source.entries:
         entry.speaker = _key(entry.speaker)
@@ -33,15 +29,38 @@ def name_entries(source: Source) -> None:
     source.entries = [first[key] for key in sorted(first)]
 
 
+def name_speakers(source: Source, root: str) -> list[str]:
+    """After their folders, if the source names none. Returns those names. `root` is the source's own folder."""
+    if any(entry.speaker for entry in source.entries):
+        return []
+    files = _file_entries(source)
+    paths = {clip.wav.source for _, clip in files}
+    common = _common_folder(paths)
+    speakers = _speaker_folders(_relative_parts(paths, root if Path(common).is_relative_to(root) else common))
+    names = sorted(set(speakers.values()))
+    if len(names) == 1 and names[0].lower() in _NOT_SPEAKERS:
+        return []
+    for entry, clip in files:
+        entry.speaker = speakers.get(clip.wav.source, "")
+    return names
+
+
+def _file_entries(source: Source) -> list[tuple[Entry, Clip]]:
+    return [(one, one.signal) for one in source.entries if isinstance(one.signal, Clip) and not one.signal.wav.is_pipe]
+
+
+def _common_folder(paths: Collection[str]) -> str:
+    return os.path.commonpath({os.path.dirname(path) for path in paths} or {"/"})
+
+
 def _key(name: str) -> str:
     """A table's key has no spaces."""
     return "_".join(name.encode(errors="replace").decode().split())
 
 
-def _relative_parts(paths: Collection[str]) -> dict[str, list[str]]:
-    """The folders below the one that all share, and then the file's name without its suffix."""
-    common = os.path.commonpath({os.path.dirname(path) for path in paths} or {"/"})
-    return {path: os.path.splitext(path)[0].removeprefix(common).strip("/").split("/") for path in paths}
+def _relative_parts(paths: Collection[str], root: str) -> dict[str, list[str]]:
+    """The folders below `root`, and then the file's name without its suffix."""
+    return {path: os.path.splitext(path)[0].removeprefix(root).strip("/").split("/") for path in paths}
 
 
 def _recording_names(parts: dict[str, list[str]]) -> dict[str, str]:

@@ -15,10 +15,12 @@ def set_parts(train: Sequence[str], dev: Sequence[str], test: Sequence[str]) -> 
     if repeated := sorted({part for part in parts if parts.count(part) > 1}):
         raise UserError(f"{', '.join(repeated)} is named twice among --train, --dev and --test. Use each part once.")
     tests = {"test": list(test)} if len(test) <= 1 else {_set_name(part): [part] for part in test}
+    if len(tests) < len(test):  # as with WeNet's test_net/data.list and test_meeting/data.list
+        tests = {_set_name(os.path.dirname(part)): [part] for part in test}
     if reserved := tests.keys() & _RESERVED:
         raise UserError(f"One of several test sets cannot be called {', '.join(reserved)}.")
     if len(tests) < len(test):
-        raise UserError("Test sets are named after their files or folders, and two of those have one name. Rename one.")
+        raise UserError(f"Test sets are named after their files or folders, so rename one of: {', '.join(test)}.")
     return {"train": list(train), "dev": list(dev), **tests}
 
 

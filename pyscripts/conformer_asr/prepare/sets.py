@@ -1,10 +1,11 @@
 """Stage 0: from sources that have been read to validated data directories."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from conformer_asr.base.config import TrainConfig
-from conformer_asr.base.errors import raise_problems
+from conformer_asr.base.errors import UserError, raise_problems
 from conformer_asr.base.outputs import write_lines
 from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, write_utterances
 from conformer_asr.data.signals import Clip
@@ -13,12 +14,10 @@ from conformer_asr.prepare.facts import write_facts
 from conformer_asr.prepare.holdout import hold_out, original_name
 from conformer_asr.prepare.measure import measure_entries
 from conformer_asr.prepare.report import REPORT_FILE, write_report
-from conformer_asr.prepare.sources import Reading
 from conformer_asr.prepare.tables import as_utterances
 from conformer_asr.prepare.timed_text import Cutter
 from conformer_asr.text.normalise import normalise
 
-MAX_UNPAIRED_SHARE = 0.05
 MAX_SECONDS = TrainConfig.model_fields["max_utterance_seconds"].default
 PROBLEMS_FILE, EXCLUDED_FILE, TOO_LONG_FILE = "problems.txt", "excluded.txt", "too_long.txt"
 
@@ -26,56 +25,60 @@ PROBLEMS_FILE, EXCLUDED_FILE, TOO_LONG_FILE = "problems.txt", "excluded.txt", "t
 class Preparation:
     """Each step adds to `problems`, and nothing is written while there are any."""
 
-    def __init__(self, sets: dict[str, Source], folder: Path, reading: Reading, threads: int) -> None:
-        self.sets, self.folder, self.reading, self.threads = sets, folder, reading, threads
+    def __init__(self, sets: dict[str, Source], folder: Path, threads: int) -> None:
+        self.sets, self.folder, self.threads = sets, folder, threads
         self.problems = [problem for source in sets.values() for problem in source.problems]
         self.marks: dict[str, list[str]] = {name: [] for name in sets}
-        for name, source in sets.items():
-            self._check_pairing(name, source)
+        self._cutter = Cutter()
+        for source in sets.values():
             for entry in source.entries:
                 entry.normalised = normalise(entry.text)
 
-    def drop_what_cannot_teach(self) -> None:
+    def drop_perturbed_copies(self, name: str) -> None:
+        """Stage 1 makes its own for training, unless there is no audio."""
+        ids = {entry.id.removeprefix("sp1.0-") for entry in self.sets[name].entries}
+
+        def is_copy(entry: Entry) -> bool:
+            original = original_name(entry.id)
+            return original != entry.id.removeprefix("sp1.0-") and original in ids
+
+        why = "is a speed-perturbed copy"
+        self._exclude(name, lambda entry: is_copy(entry) and (name != "train" or isinstance(entry.signal, Clip)), why)
+
+    def drop_untranscribed(self, name: str) -> None:
         """In the user's training data, a blank transcript is one that nobody has typed yet."""
-        train = self.sets["train"]
-        ids = {original_name(entry.id) for entry in train.entries if entry.id.startswith("sp1.0-")}
-        ids |= {entry.id for entry in train.entries}
-
-        def reason(entry: Entry) -> str | None:
-            is_copy = entry.id != original_name(entry.id) and not entry.id.startswith("sp1.0-")
-            if is_copy and original_name(entry.id) in ids and isinstance(entry.signal, Clip):
-                return "is a speed-perturbed copy, and stage 1 makes its own"
-            return None if entry.normalised else "has an empty transcript"
-
-        reasons = {entry.id: why for entry in train.entries if (why := reason(entry))}
-        train.excluded += [f"{key} {why}" for key, why in reasons.items()]
-        train.entries = [entry for entry in train.entries if entry.id not in reasons]
-        if reasons and not train.entries:
-            self.problems.append("All of the training transcripts are empty")
+        self._exclude(name, lambda entry: not entry.normalised, "has an empty transcript")
+        if not self.sets[name].entries:
+            self.problems.append(f"All the transcripts of {name} are empty")
 
     def measure(self) -> None:
         for source in self.sets.values():
-            source.entries = measure_entries(source.entries, self.reading.channel, self.threads, self.problems)
+            source.entries = measure_entries(source.entries, self.threads, self.problems)
         self._raise_problems()
 
     def hold_out(self, names: Sequence[str]) -> None:
         train = self.sets["train"]
         parts, by_speaker = hold_out(train.entries, names)
         train.entries = parts.pop("train")
+        all_known = by_speaker and all(entry.speaker for entry in train.entries)
         for name, entries in parts.items():
-            self.sets[name] = Source(entries, ctm_files=train.ctm_files)
-            self.marks[name] = [] if by_speaker else [SPEAKER_DEPENDENT_MARK]
-        how = "speaker" if by_speaker else "recording, as too few speakers are known. Scores will be speaker-dependent"
-        print(f"Split {' and '.join(names)} off the training data by {how}.")
+            self.sets[name] = Source(entries)
+            self.marks[name] = [] if all_known else [SPEAKER_DEPENDENT_MARK]
+        note = "" if all_known else " As not all speakers are known, scores will be speaker-dependent."
+        print(f"Split {' and '.join(names)} off the training data by {'speaker' if by_speaker else 'recording'}.{note}")
 
     def cut_long(self) -> None:
         for name in self._trained_sets():
             source = self.sets[name]
-            cutter = Cutter(source.ctm_files, self.reading.encoding)
-            pieces = {entry.id: cutter.pieces(entry) for entry in source.entries if _is_too_long(entry)}
+            pieces = {}
+            for entry in filter(_is_too_long, source.entries):
+                try:
+                    pieces[entry.id] = self._cutter.pieces(entry)
+                except UserError as error:
+                    self.problems += [] if str(error) in self.problems[-1:] else [str(error)]
             if cut := [piece for parts in pieces.values() for piece in parts]:
                 source.entries = [entry for entry in source.entries if not pieces.get(entry.id)]
-                source.entries += measure_entries(cut, "", self.threads, self.problems)
+                source.entries += measure_entries(cut, self.threads, self.problems)
                 print(f"{self.folder / name}: cut {sum(map(bool, pieces.values()))} long utterances into {len(cut)}")
 
     def write(self) -> None:
@@ -105,7 +108,11 @@ class Preparation:
         return [name for name in self.sets if name in ("train", "dev", ONLY_SET)]
 
     def _list_exceptions(self, name: str, source: Source) -> list[str]:
-        too_long = [f"{one.id} {one.measurement.seconds:.2f}" for one in source.entries if _is_too_long(one)]
+        mismatch = dict.fromkeys(self._cutter.mismatched, " (its timed text has other words than its transcript)")
+        too_long = [
+            f"{one.id} {one.measurement.seconds:.2f}{mismatch.get(one.id, '')}"
+            for one in filter(_is_too_long, source.entries)
+        ]
         listings = {
             EXCLUDED_FILE: ("excluded", source.unpaired + source.excluded),
             TOO_LONG_FILE: (f"too long to train on (over {MAX_SECONDS} s)", too_long * (name in self._trained_sets())),
@@ -116,18 +123,10 @@ class Preparation:
             notes += [f"; {len(lines)} {what}, listed in {self.folder / name / file}"] if lines else []
         return notes
 
-    def _check_pairing(self, name: str, source: Source) -> None:
-        title = "The source" if name == ONLY_SET else name
-        if not source.entries and not source.problems:
-            self.problems.append(f"{title}: no audio file has a transcript")
-            self.problems += source.unpaired
-        elif len(source.unpaired) > MAX_UNPAIRED_SHARE * (
-            len(source.entries) + len(source.unpaired) + len(source.problems)
-        ):
-            self.problems.append(
-                f"{title}: {len(source.unpaired)} utterances lack audio or text, more than {MAX_UNPAIRED_SHARE:.0%}"
-            )
-            self.problems += source.unpaired
+    def _exclude(self, name: str, condition: Callable[[Entry], bool], reason: str) -> None:
+        source = self.sets[name]
+        source.excluded += [f"{entry.id} {reason}" for entry in source.entries if condition(entry)]
+        source.entries = list(filterfalse(condition, source.entries))
 
     def _raise_problems(self) -> None:
         listing = self.folder / PROBLEMS_FILE

@@ -1,37 +1,38 @@
 """Reads any SOURCE of the user's: a Kaldi data directory, a manifest or a folder of recordings."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import content_digest, digest, stat_digest
 from conformer_asr.data.signals import Clip
-from conformer_asr.prepare.entries import Source, walk_files
+from conformer_asr.prepare.entries import Reading, Source, walk_files
 from conformer_asr.prepare.folder import read_folder
 from conformer_asr.prepare.kaldi_dir import KALDI_TABLES, read_kaldi_dir
 from conformer_asr.prepare.manifest import read_manifest
-from conformer_asr.prepare.naming import name_entries
+from conformer_asr.prepare.naming import name_entries, name_speakers
 from conformer_asr.prepare.timed_text import timed_files
 
 
-class Reading(NamedTuple):
-    """How sources are read."""
-
-    encoding: str = "utf-8"
-    channel: str = ""  # a number, mix or each; for audio whose source does not say
-    start_dir: str = "."  # where a wav.scp's relative paths are looked for first
-
-
-def read_sources(paths: Sequence[Path], reading: Reading) -> Source:
+def read_sources(readings: Mapping[Path, Reading]) -> Source:
     """Merges them, and gives every utterance an id."""
     merged = Source()
-    for path in paths:
+    for path, reading in readings.items():
         try:
-            merged.extend(_read_source(path, reading))
+            source = _read_source(path, reading)
         except UserError as error:
             merged.problems.append(str(error))
+            continue
+        table = kaldi_table(path)
+        if table and table.with_name("ctm").is_file():
+            reading = reading._replace(ctm=table.with_name("ctm"))
+        for entry in source.entries:
+            entry.reading = reading
+        source.check_pairing(path)
+        if folder_names := name_speakers(source, os.path.abspath(path if path.is_dir() else path.parent)):
+            print(f"{path} names no speakers, so its folders are taken for them: {', '.join(folder_names[:3])}, ...")
+        merged.extend(source)
     name_entries(merged)
     return merged
 

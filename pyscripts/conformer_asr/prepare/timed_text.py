@@ -1,6 +1,8 @@
 """Text with times, from subtitles and CTM files, and the cutting of long utterances by it."""
 
+import html
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,11 +15,15 @@ from conformer_asr.base.errors import UserError
 from conformer_asr.base.textfile import iter_lines, read_text
 from conformer_asr.data.signals import Clip, Segment
 from conformer_asr.prepare.entries import Entry
-from conformer_asr.text.normalise import normalise, split_units
+from conformer_asr.text.normalise import is_tag, normalise, split_units
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt")
 TIMED_SUFFIXES = (".ctm", *SUBTITLE_SUFFIXES)
 PIECE_SECONDS = 20
+_CLOCK = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
+_CUE = re.compile(rf"(?:.*\n)??[ \t]*(?P<start>{_CLOCK})\s*-->\s*(?P<end>{_CLOCK}).*(?:\n(?P<text>(?s:.*)))?")
+_NOT_CUES = ("WEBVTT", "NOTE", "STYLE", "REGION")
+_MARKUP = re.compile(rf"</?(?:[biucv]|font|lang|ruby)(?:[ .][^<>]*)?>|<rt>.*?</rt>|<{_CLOCK}>|{{\\.*?}}", re.IGNORECASE)
 _MARGIN_SECONDS = 0.25  # of the pause on each side of a piece
 
 
@@ -29,13 +35,24 @@ class Timed(NamedTuple):
 
 
 def read_subtitles(path: Path, encoding: str | None) -> list[Timed]:
-    import pysubs2
+    """SRT or WebVTT. Only their own markup is dropped, since <noise> is a tag of the transcript."""
+    cues = []
+    for block in filter(str.strip, re.split(r"\n\s*\n", read_text(path, encoding))):
+        if cue := _CUE.fullmatch(block.strip()):
+            start, end = (_clock_seconds(cue[name]) for name in ("start", "end"))
+            cues.append(Timed(start, end, html.unescape(_MARKUP.sub("", cue["text"] or ""))))
+        if (block.count("-->") != 1) if cue else not block.strip().startswith(_NOT_CUES):
+            raise UserError(
+                f"{path}: {block.strip()[:40]!r} is not one cue with times like '00:01:02,500 --> 00:01:04,000'. "
+                "Blank lines separate cues"
+            )
+    if not cues:
+        raise UserError(f"{path}: there are no cues")
+    return sorted(cues)
 
-    text = read_text(path, encoding)
-    cues = pysubs2.SSAFile.from_string(text, format_=path.suffix[1:].lower())
-    if len(cues) != text.count("-->") or not cues:
-        raise UserError(f"{path}: not all cues have times like '00:01:02,500 --> 00:01:04,000'")
-    return sorted(Timed(cue.start / 1000, cue.end / 1000, cue.plaintext) for cue in cues)
+
+def _clock_seconds(time: str) -> float:
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(time.replace(",", ".").split(":"))))
 
 
 def read_ctm(path: Path, encoding: str | None) -> dict[str, list[Timed]]:
@@ -51,13 +68,12 @@ def read_ctm(path: Path, encoding: str | None) -> dict[str, list[Timed]]:
 
 
 class Cutter:
-    def __init__(self, ctm_files: Sequence[Path], encoding: str | None) -> None:
-        self._ctm_files = ctm_files
-        self._encoding = encoding
+    def __init__(self) -> None:
+        self.mismatched: set[str] = set()  # the ids for which times were found, but of other words
         self._read_ctm = cache(read_ctm)
 
     def pieces(self, entry: Entry) -> list[Entry]:
-        """Empty unless some timed text has exactly the words of the transcript."""
+        """Empty unless some timed text has exactly the words of the transcript, tags aside."""
         clip = entry.signal
         if not isinstance(clip, Clip):
             return []
@@ -69,7 +85,7 @@ class Cutter:
             inside = [one for one in timed if start <= (one.start + one.end) / 2 < end and one.text != "<eps>"]
             for channel in sorted({one.channel for one in inside}):
                 words = sorted((one for one in inside if one.channel == channel), key=lambda one: one.start)
-                if split_units(" ".join(one.text for one in words)) == split_units(entry.text):
+                if _spoken(" ".join(one.text for one in words)) == _spoken(entry.text):
                     return [
                         replace(
                             entry,
@@ -80,18 +96,24 @@ class Cutter:
                         )
                         for number, piece in enumerate(cut_at_pauses(words, start, end), 1)
                     ]
+                self.mismatched.add(entry.id)
         return []
 
     def _candidates(self, entry: Entry, clip: Clip, start: float) -> Iterator[list[Timed]]:
-        for path in self._ctm_files:
-            words = self._read_ctm(path, self._encoding)
+        encoding = entry.reading.encoding
+        if entry.reading.ctm:
+            words = self._read_ctm(entry.reading.ctm, encoding)
             yield words.get(clip.file_and_channel.partition(" ")[0] or entry.recording, [])
             yield [one._replace(start=start + one.start, end=start + one.end) for one in words.get(entry.id, [])]
         for path in filter(Path.is_file, timed_files(clip)):
             if path.suffix in SUBTITLE_SUFFIXES:
-                yield read_subtitles(path, self._encoding)
+                yield read_subtitles(path, encoding)
             else:
-                yield from self._read_ctm(path, self._encoding).values()
+                yield from self._read_ctm(path, encoding).values()
+
+
+def _spoken(text: str) -> list[str]:
+    return [unit for unit in split_units(text) if not is_tag(unit)]
 
 
 def timed_files(clip: Clip) -> list[Path]:

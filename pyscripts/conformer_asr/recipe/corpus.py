@@ -3,13 +3,14 @@
 import contextlib
 import os
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import stat_digest
 from conformer_asr.prepare.corpora import corpus_root
-from conformer_asr.prepare.entries import walk_files
+from conformer_asr.prepare.entries import Reading, walk_files
 from conformer_asr.prepare.set_names import split_sources
 from conformer_asr.recipe.options import (
     CORPUS_CONFIGS,
@@ -18,6 +19,7 @@ from conformer_asr.recipe.options import (
     ROLES,
     CorpusConfig,
     OwnDataConfig,
+    ReadingOptions,
     SourceOptions,
     check_name,
     split_list,
@@ -67,13 +69,18 @@ class BuiltInCorpus:
 
 class OwnCorpus:
     def __init__(self, name: str, remembered: dict[str, Any], given: Mapping[str, str]) -> None:
-        chosen = _chosen(given, "channel", "encoding")
-        for role in _chosen(given, *ROLES):
-            with contextlib.chdir(given["caller_dir"]):
-                chosen[role] = "" if given[role] == NONE else ",".join(split_sources(given[role]))
-        if "train" in chosen and chosen["train"] != remembered.get("train"):  # how to read the old one no longer holds
-            remembered = _chosen(remembered, "dev", "test") | {"start_dir": os.path.abspath(given["caller_dir"])}
-        self.source = SourceOptions.parse(remembered | chosen, "run.sh")
+        with contextlib.chdir(given["caller_dir"]):
+            named = {role: split_sources(value) * (value != NONE) for role, value in _chosen(given, *ROLES).items()}
+        self.parts = {role: named.get(role, split_sources(remembered.get(role) or "")) for role in ROLES}
+        paths = list(chain(*self.parts.values()))
+        # The options are for the sources that the command names. If it names none, they are for all.
+        readings = {path: remembered.get("readings", {}).get(path, {}) for path in paths}
+        for path in list(chain(*named.values())) or paths:
+            readings[path] = ReadingOptions.parse(readings[path] | _chosen(given, "encoding", "channel"), "run.sh")
+        is_new = any(path not in remembered.get("readings", {}) for path in self.parts["train"])
+        start_dir = os.path.abspath(given["caller_dir"]) if is_new else remembered.get("start_dir", ".")
+        sources = {role: ",".join(parts) for role, parts in self.parts.items()}
+        self.source = SourceOptions.parse({**sources, "readings": readings, "start_dir": start_dir}, "run.sh")
         if not self.source.train:
             raise UserError(
                 f"--corpus {name} is unknown. Choose one of: {', '.join(built_in_names())}. "
@@ -84,29 +91,27 @@ class OwnCorpus:
                 "--corpus-dir is for the built-in corpora. Name your own data with --train, --dev and --test."
             )
         self.config = OwnDataConfig.load(OWN_DATA_CONFIG)
-        self.parts = {role: split_sources(getattr(self.source, role) or "") for role in ROLES}
 
     def identity(self) -> dict[str, Any]:
-        reading = {"--encoding": self.source.encoding, "--channel": self.source.channel}
-        return _part_options(self.parts) | reading
+        return _part_options(self.parts) | {f"--{name}": self._listed(name) for name in ("encoding", "channel")}
 
     def fingerprints(self) -> dict[str, Any]:
-        from conformer_asr.prepare.sources import Reading, source_digest
+        from conformer_asr.prepare.sources import source_digest
 
-        reading = Reading(self.source.encoding, self.source.channel, self.source.start_dir)
-        return {path: source_digest(Path(path), reading) for paths in self.parts.values() for path in paths}
+        return {
+            path: source_digest(Path(path), Reading(reading.encoding, reading.channel, self.source.start_dir))
+            for path, reading in self.source.readings.items()
+        }
 
     def kept_by_tag(self) -> dict[str, Any]:
         return self.source.as_dict()
 
     def shell_variables(self) -> dict[str, object]:
-        source = self.source
-        return {
-            "own_data": "true",
-            "source_encoding": source.encoding,
-            "channel": source.channel,
-            "start_dir": source.start_dir,
-        }
+        reading = {"source_encoding": self._listed("encoding"), "channel": self._listed("channel")}
+        return {"own_data": "true", "start_dir": self.source.start_dir, **reading}
+
+    def _listed(self, option: str) -> str:
+        return ",".join(getattr(reading, option) for reading in self.source.readings.values())
 
 
 def _chosen(options: Mapping[str, Any], *names: str) -> dict[str, Any]:

@@ -57,16 +57,11 @@ class RunOptions(Settings):
     num_nodes: PositiveInt = 1
 
 
-class SourceOptions(Settings):
-    """A corpus remembers these."""
+class ReadingOptions(Settings):
+    """Of one of the user's sources."""
 
-    corpus_dir: str | None = None
-    train: str | None = None
-    dev: str | None = None
-    test: str | None = None
     encoding: str = "utf-8"
     channel: str = ""
-    start_dir: str = "."
 
     @field_validator("channel")
     @classmethod
@@ -74,6 +69,17 @@ class SourceOptions(Settings):
         if not channel.isdecimal() and channel not in ("", "mix", "each"):
             raise ValueError("give a number from 0, mix or each")
         return channel
+
+
+class SourceOptions(Settings):
+    """A corpus remembers these."""
+
+    corpus_dir: str | None = None
+    train: str | None = None
+    dev: str | None = None
+    test: str | None = None
+    readings: dict[str, ReadingOptions] = {}  # noqa: RUF012 (pydantic copies it)
+    start_dir: str = "."
 
     @field_validator("corpus_dir")
     @classmethod
