@@ -25,6 +25,7 @@ lm_prune=         # count thresholds by order, such as 0,0,1; or none
 lmplz=            # KenLM's lmplz program, for LM text that outgrows memory; or none
 lm=               # a ready ARPA file or kenlm binary, in place of estimating one; or none
 epochs=           # passes over the speed-perturbed training set
+minutes=          # of training, in place of a number of epochs
 fbank_config=     # default conf/fbank.yaml; for your own telephone speech, conf/fbank_8k.yaml
 train_config=     # one of conf/train/; the default suits the size of the corpus
 decode_config=    # default conf/decode.yaml
@@ -32,7 +33,7 @@ export_config=    # default conf/export.yaml
 target=           # rk3562, rk3566, rk3568, rk3576 or rk3588 (the default)
 
 nj=               # parallel jobs; default one for each core, at most 8
-device=auto       # where to train: auto, cpu or cuda
+device=auto       # where to train: auto, cpu, cuda or mps
 ngpu=             # training processes on each node: GPUs, or ranks with --device cpu
 num_nodes=1       # to train on
 cmd=              # local, slurm, sge or your site's launcher, in place of those in conf/cmd.sh
@@ -84,7 +85,7 @@ fi
 
 if begin_stage 4; then
   steps/train.sh --config "$train_config" --fbank-config "$fbank_config" --epochs "$epochs" --seed "$seed" \
-    --cmd "${cmd:-$cuda_cmd}" --device "$device" --ngpu "$ngpu" --num-nodes "$num_nodes" \
+    --minutes "$minutes" --cmd "${cmd:-$cuda_cmd}" --device "$device" --ngpu "$ngpu" --num-nodes "$num_nodes" \
     "$data/train_sp" "$data/dev" "$lang" "$exp"
   end_stage
 fi

@@ -2,6 +2,8 @@
 
 import logging.handlers
 import sys
+import time
+import types
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from unittest import mock
@@ -10,14 +12,24 @@ import pytest
 import torch
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.train import torchrun
+from conformer_asr.train import budget, torchrun
 from conformer_asr.train.checkpoints import Checkpoints
 from conformer_asr.train.endings import Stopped
 from conformer_asr.train.machines import choose_machines
+from conformer_asr.train.points import log
 from conformer_asr.train.ranks import Ranks, joined_ranks
-from conformer_asr.train.trainer import log
 from support import TOY_MODEL
-from toy_training import FAULTS, assert_state_is, copy_state, memory_forward, toy_batch, toy_examples, toy_trainer
+from toy_training import (
+    FAULTS,
+    assert_state_is,
+    copy_state,
+    infinite_backward,
+    memory_forward,
+    toy_batch,
+    toy_examples,
+    toy_trainer,
+    without_trial,
+)
 
 
 def the_gradient_is_that_of_the_loss_per_token_of_the_global_batch(ranks):
@@ -50,7 +62,10 @@ def a_fault_on_one_rank_is_undone_on_all(ranks):
 
 def seven_batches_hold_each_utterance_once(ranks, examples, work):
     train, dev = examples
-    trainer, checkpoints = toy_trainer(ranks, epochs=1), Checkpoints(work / "once", keep=1)
+    trainer, checkpoints = (
+        without_trial(toy_trainer(ranks, epochs=1, accumulate_batches=2)),
+        Checkpoints(work / "once", keep=1),
+    )
     with watching(train) as train_reads, watching(dev) as dev_reads:
         trainer.fit(train, dev, checkpoints, seed=0)
     assert rows_of_all(ranks, train_reads) == rows_of_all(ranks, dev_reads) == list(range(21))
@@ -61,20 +76,20 @@ def seven_batches_hold_each_utterance_once(ranks, examples, work):
 
 def one_process_finishes_the_epoch_that_several_began(ranks, examples, work):
     train, dev = examples
-    trainer, checkpoints = toy_trainer(ranks, epochs=1), Checkpoints(work / "fewer", keep=1)
+    trainer, checkpoints = without_trial(toy_trainer(ranks, epochs=1)), Checkpoints(work / "fewer", keep=1)
     if ranks.rank == 1:
         trainer.request_stop()
     with watching(train) as reads:
         with pytest.raises(Stopped):
             trainer.fit(train, dev, checkpoints, seed=0)
         if ranks.is_leader:
-            toy_trainer(Ranks(ranks.device), epochs=1).fit(train, dev, checkpoints, seed=0)
+            without_trial(toy_trainer(Ranks(ranks.device), epochs=1)).fit(train, dev, checkpoints, seed=0)
     assert rows_of_all(ranks, reads) == list(range(21))
 
 
 def the_leader_logs_the_ids_of_another_ranks_bad_batches(ranks, examples, work):
     train, dev = examples
-    trainer, handler = toy_trainer(ranks, epochs=1), logging.handlers.BufferingHandler(100)
+    trainer, handler = without_trial(toy_trainer(ranks, epochs=1)), logging.handlers.BufferingHandler(100)
     log.addHandler(handler)
     if ranks.rank == 1:
         memory_forward(trainer.objective.network)
@@ -84,6 +99,34 @@ def the_leader_logs_the_ids_of_another_ranks_bad_batches(ranks, examples, work):
         lines = [record.getMessage() for record in handler.buffer if record.getMessage().startswith(start)]
         expected = ranks.gather([train.index.key(call.args[0]) for call in reads.call_args_list])[1]
         assert expected and [key for line in lines for key in line.partition(": ")[2].split()] == expected
+
+
+def accumulating_on_ranks_equals_accumulating_on_one(ranks, examples, work):
+    ends = []
+    for group, batches in ((ranks, 2), (Ranks(ranks.device), 2 * ranks.count)):
+        trainer = toy_trainer(group, epochs=1, accumulate_batches=batches)
+        seen = []
+        trainer.optimizer.step = lambda _, seen=seen, trainer=trainer: seen.append(
+            trainer.objective.network.ctc.weight.grad.clone()
+        )
+        trainer.fit(*examples, Checkpoints(work / f"accumulate{batches}-{0 if group is ranks else ranks.rank}", 1), 0)
+        ends.append(seen)
+    torch.testing.assert_close(*ends, atol=1e-3, rtol=1e-3)
+
+
+def an_overflow_on_one_rank_lowers_the_scale_on_all(ranks):
+    trainer = toy_trainer(ranks, precision="fp16")
+    trainer.optimizer.loss_scale.value = 8
+    with infinite_backward(trainer.objective.network) if ranks.rank == 1 else nullcontext():
+        result = trainer.step([toy_batch(ranks.device)], 21, 0.01)
+    assert (result.faults, result.gradient_norm, trainer.optimizer.loss_scale.value) == ({}, None, 4)
+
+
+def ranks_with_different_clocks_spend_their_minutes_alike(ranks, examples, work):
+    clock = types.SimpleNamespace(monotonic=lambda: time.monotonic() * (1 + 9 * ranks.rank))
+    with mock.patch.object(budget, "time", clock):
+        progress = toy_trainer(ranks, minutes=0.02).fit(*examples, Checkpoints(work / "minutes", keep=1), seed=0)
+    assert progress.share == 1 and ranks.gather(progress) == [progress] * ranks.count
 
 
 def watching(examples):
@@ -106,6 +149,9 @@ def main(device, count, corpus, work):
         seven_batches_hold_each_utterance_once(ranks, examples, Path(work))
         one_process_finishes_the_epoch_that_several_began(ranks, examples, Path(work))
         the_leader_logs_the_ids_of_another_ranks_bad_batches(ranks, examples, Path(work))
+        accumulating_on_ranks_equals_accumulating_on_one(ranks, examples, Path(work))
+        an_overflow_on_one_rank_lowers_the_scale_on_all(ranks)
+        ranks_with_different_clocks_spend_their_minutes_alike(ranks, examples, Path(work))
         trainer = toy_trainer(ranks)
         print(f"rank {ranks.rank} passed", flush=True)
         if ranks.rank == 1:

@@ -76,7 +76,9 @@ def test_two_ranks_end_like_an_unbroken_run_after_stops_a_full_disk_and_a_move_t
                 os.kill(pid, signal.SIGTERM)
             output = process.stdout.read()
             assert process.wait() == 143, output
-        assert [line.split()[0] for line in output.splitlines() if not line.startswith("epoch ")] == ["Stopped"]
+        assert [
+            line.split()[0] for line in output.splitlines() if not line.startswith(("epoch ", "Training is not"))
+        ] == ["Stopped"]
         assert (checkpoints / "mid-epoch.safetensors").exists()
 
     before = {path.name: path.read_bytes() for path in checkpoints.iterdir()}

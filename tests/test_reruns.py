@@ -184,3 +184,13 @@ def test_a_moved_recipe_gets_new_features_and_keeps_its_model(tmp_path, monkeypa
     monkeypatch.chdir(shutil.copytree(os.getcwd(), tmp_path / "moved", symlinks=True))
     assert stages_run("--stop-stage", 7) == [1]
     assert str(tmp_path / "moved") in read("data/demo/train_sp/feats.scp")
+
+
+def test_a_tag_remembers_its_minutes_in_place_of_its_epochs():
+    assert "Give one of the two" in refusal("--tag", "timed", "--epochs", 2, "--minutes", 1)
+    options = ["--tag", "timed", "--train-config", "toy.yaml", "--nbpe", 40]
+    assert stages_run(*options, "--epochs", 2, "--stop-stage", 0) == []
+    assert stages_run("--tag", "timed", "--minutes", 0.02, "--stage", 4, "--stop-stage", 4) == [4]
+    assert "minutes: 0.02" in read("exp/demo/timed/train.yaml")
+    assert stages_run("--tag", "timed", "--stop-stage", 4) == []
+    assert "train.minutes" in refusal("--tag", "timed", "--epochs", 2)

@@ -1,5 +1,6 @@
 """A toy corpus and model, and faults to plant in it, for the tests of training."""
 
+import itertools
 import math
 
 import pytest
@@ -17,7 +18,8 @@ from conformer_asr.train.batches import Batch, pad_targets
 from conformer_asr.train.examples import load_examples, split_usable
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.ranks import Ranks
-from conformer_asr.train.trainer import NON_FINITE, OUT_OF_MEMORY, Trainer
+from conformer_asr.train.stepper import NON_FINITE, OUT_OF_MEMORY
+from conformer_asr.train.trainer import Trainer
 from support import ROOT, TOY_MODEL, run, write_noise
 
 EPOCHS = 12
@@ -73,6 +75,24 @@ def copy_state(trainer):
 
 def assert_state_is(trainer, state):
     torch.testing.assert_close(copy_state(trainer), state, atol=0, rtol=0)
+
+
+def at_step(trainer, number, action):
+    """Runs `action` within that step of this process."""
+    steps, step = itertools.count(1), trainer.step
+
+    def hooked(*arguments):
+        if next(steps) == number:
+            action()
+        return step(*arguments)
+
+    trainer.step = hooked
+
+
+def without_trial(trainer):
+    """Leaves out the trial of the largest batches."""
+    trainer.fits_in_memory = lambda _: True
+    return trainer
 
 
 def exhaust_memory(tensor):

@@ -30,7 +30,18 @@ _COMMAND_MODULES = (
     launch_commands,
     recipe_commands,
 )
-_TRAIN_MODULES = ("PIL", "kaldiio", "onnx", "pypinyin", "pysubs2", "safetensors", "sentencepiece", "torch")
+_TRAIN_MODULES = (
+    "PIL",
+    "kaldiio",
+    "matplotlib",
+    "onnx",
+    "pypinyin",
+    "pysubs2",
+    "safetensors",
+    "sentencepiece",
+    "tensorboardX",
+    "torch",
+)
 
 
 def main() -> NoReturn:

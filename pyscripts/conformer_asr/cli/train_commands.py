@@ -16,6 +16,7 @@ def train(
     seed: int,
     device: str,
     epochs: int | None = None,
+    minutes: float | None = None,
     ngpu: int | None = None,
     num_nodes: int = 1,
     check_only: bool = False,
@@ -32,7 +33,7 @@ def train(
         if torchrun.is_rank():
             stack.enter_context(torchrun.reporting_to_command())
         machines = choose_machines(device, ngpu, num_nodes)
-        settings = load_train_config(config, epochs)
+        settings = load_train_config(config, epochs, minutes)
         fbank = FbankConfig.load(fbank_config)
         train_store, dev_store = FeatureStore(train_dir, fbank), FeatureStore(dev_dir, fbank)
         setup = settings_setup(settings, train_store.config, seed) | data_setup(train_store, lang)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from conformer_asr.base.config import LmOrder
 from conformer_asr.base.errors import UserError
@@ -52,7 +52,7 @@ class RunOptions(Settings):
     stage: int | None = Field(default=None, ge=0, le=LAST_STAGE)
     stop_stage: int = Field(default=LAST_STAGE, ge=0)
     nj: PositiveInt | None = None
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     ngpu: NonNegativeInt | None = None
     num_nodes: PositiveInt = 1
 
@@ -93,6 +93,7 @@ class TagOptions(Settings):
     lm: str = ""
     encoding: str = "utf-8"
     epochs: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
     fbank_config: Path | None = None
     train_config: Path | None = None
     decode_config: Path = Path("conf/decode.yaml")

@@ -30,10 +30,11 @@ from conformer_asr.recipe.options import (
     split_list,
     with_paths_from,
 )
-from conformer_asr.recipe.training_setup import load_train_config
+from conformer_asr.recipe.training_setup import load_train_config, refuse_two_budgets
 from conformer_asr.text.ngram import lm_file
 
 MAX_DEFAULT_JOBS = 8
+_BUDGETS = {"epochs", "minutes"}  # giving either drops the one that the tag remembers
 
 
 class Plan:
@@ -64,7 +65,11 @@ class Plan:
         for_data = {**given, "encoding": ""} if names_lm_text and not names_data else given
         for_tag = {**given, "encoding": ""} if names_data and not names_lm_text else given
         self.corpus = kind(self.run.corpus, read_json(self._source_file) | self.trained_parts, for_data)
-        self.options = TagOptions.parse(read_json(self._options_file) | given_for(TagOptions, for_tag), "run.sh")
+        remembered, asked = read_json(self._options_file), given_for(TagOptions, for_tag)
+        refuse_two_budgets(asked.get("epochs"), asked.get("minutes"))
+        if asked.keys() & _BUDGETS:
+            remembered = {name: value for name, value in remembered.items() if name not in _BUDGETS}
+        self.options = TagOptions.parse(remembered | asked, "run.sh")
 
         unused = [name for name in ("lm_text", "lm_order", "lm_prune", "lmplz") if given[name] not in ("", NONE)]
         if self.options.lm and unused:
@@ -137,6 +142,8 @@ class Plan:
 
     @cached_property
     def train_config(self) -> TrainConfig:
+        if self.options.minutes:
+            return load_train_config(self.train_config_path, None, self.options.minutes)
         # The corpus's number of epochs goes with the corpus's preset, not with one that the user names.
         epochs = self.options.epochs or (None if self.options.train_config else self.defaults.epochs)
         return load_train_config(self.train_config_path, epochs)
@@ -161,11 +168,13 @@ class Plan:
             f"{fbank.dim} imported features" if fbank.type == "imported" else f"{fbank.sample_rate} Hz {fbank.type}"
         )
         lm = f"the LM {self.options.lm}" if self.options.lm else f"a {self.lm_order}-gram LM (--lm-order)"
+        minutes = self.train_config.minutes
+        budget = f"{minutes:g} minutes (--minutes)" if minutes else f"{self.train_config.epochs} epochs (--epochs)"
         return (
             f"For {self.hours:.2f} h of training speech: sample rate and features {features} "
             f"(--fbank-config {self.fbank_config_path}), vocabulary of {self.nbpe} BPE pieces (--nbpe), {lm}, "
             f"preset {self.train_config_path.stem} (--train-config {self.train_config_path}), "
-            f"{self.train_config.epochs} epochs (--epochs)"
+            f"{budget}"
         )
 
     def shell_variables(self, stage: int = 0) -> dict[str, object]:
@@ -187,6 +196,8 @@ class Plan:
         }
         if stage:
             variables |= {"nbpe": self.nbpe, "lang": self.lang, "lm_order": self.lm_order, "lm_dir": self.lm}
-            variables |= {"train_config": self.train_config_path, "epochs": self.train_config.epochs}
+            minutes = self.train_config.minutes
+            variables |= {"minutes": minutes or "", "epochs": "" if minutes else self.train_config.epochs}
+            variables |= {"train_config": self.train_config_path}
             variables |= {"fbank_config": self.fbank_config_path, "lm_file": lm_file(self.lm)}
         return variables

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +16,14 @@ from conformer_asr.base.experiment import MODEL_FORMAT
 from conformer_asr.base.outputs import write_bytes
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.optimizer import Optimizer
-
-
-@dataclass
-class Progress:
-    """The epoch in hand, and how much of it is done. It does not depend on the number of ranks."""
-
-    epoch: int = 1
-    batches: int = 0
-    loss_sum: float = 0.0
-    tokens: int = 0
+from conformer_asr.train.progress import Progress, Stretch
 
 
 class Checkpoints:
     """Files with the weights and the optimizer's state.
 
-    There is one for each epoch that averaging will use, and at most one from the middle of an epoch.
+    There is one for each epoch that averaging will use, and at most one from the middle of an epoch. A budget
+    in minutes takes no notice of epochs, so it keeps only the last, and averages that with late weights.
     """
 
     def __init__(self, folder: Path, keep: int) -> None:
@@ -42,51 +34,77 @@ class Checkpoints:
     def epochs(self) -> list[int]:
         return sorted(int(path.stem.removeprefix("epoch-")) for path in self._folder.glob("epoch-*.safetensors"))
 
-    def save_epoch(self, epoch: int, objective: JointLoss, optimizer: Optimizer) -> None:
-        save_tensors(self._path(epoch), _state(objective, optimizer))
+    def save_epoch(self, progress: Progress, objective: JointLoss, optimizer: Optimizer) -> None:
+        """`progress` is at the start of the next epoch."""
+        _save_state(self._path(progress.epoch - 1), progress, objective, optimizer)
         self._midway.unlink(missing_ok=True)
         for old in self.epochs()[: -self._keep]:
             self._path(old).unlink()
 
     def save_midway(self, progress: Progress, objective: JointLoss, optimizer: Optimizer) -> None:
-        save_tensors(self._midway, _state(objective, optimizer), progress=json.dumps(asdict(progress)))
+        _save_state(self._midway, progress, objective, optimizer)
+
+    def save_late_weights(self, number: int, objective: JointLoss) -> None:
+        save_tensors(self._late_path(number), _weights(objective))
 
     def resume(self, objective: JointLoss, optimizer: Optimizer) -> Progress:
         """Loads the latest checkpoint, if there is one."""
         finished = max(self.epochs(), default=0)
-        path, progress = self._path(finished), Progress(finished + 1)
-        if self._midway.exists():
-            with _opened(self._midway) as file:
-                midway = Progress(**json.loads(file.metadata()["progress"]))
-            if midway.epoch > finished:  # a kill can leave it behind its epoch's checkpoint
-                path, progress = self._midway, midway
+        path = self._path(finished)
+        progress = (finished and _read_progress(path)) or Progress(finished + 1)
+        midway = _read_progress(self._midway) if self._midway.exists() else None
+        if midway and midway.epoch > finished:  # a kill can leave it behind its epoch's checkpoint
+            path, progress = self._midway, midway
         if progress != Progress():
             objective.load_state_dict(_load(path, "weights."))
             optimizer.load_state_tensors(_load(path, "optimizer."))
         return progress
 
-    def average(self) -> dict[str, Tensor]:
-        """The network's mean weights over the kept epochs."""
-        epochs = self.epochs()[-self._keep :]
+    def averaged(self, late_weights: int = 0) -> list[Path]:
+        late = [path for path in map(self._late_path, range(1, late_weights + 1)) if path.exists()]
+        return [*late, *map(self._path, self.epochs()[-self._keep :])]
+
+    def average(self, late_weights: int = 0) -> dict[str, Tensor]:
+        """The network's mean weights."""
+        paths = self.averaged(late_weights)
         sums: dict[str, Tensor] = {}
-        for epoch in epochs:
-            weights = _load(self._path(epoch), "weights.network.")
+        for path in paths:
+            weights = _load(path, "weights.network.")
             sums = {name: tensor.double() + sums.get(name, 0) for name, tensor in weights.items()}
-        return {name: (total / len(epochs)).to(weights[name].dtype) for name, total in sums.items()}
+        return {name: (total / len(paths)).to(weights[name].dtype) for name, total in sums.items()}
 
     def _path(self, epoch: int) -> Path:
         return self._folder / f"epoch-{epoch}.safetensors"
 
+    def _late_path(self, number: int) -> Path:
+        return self._folder / f"late-{number}.safetensors"
 
-def _state(objective: JointLoss, optimizer: Optimizer) -> dict[str, Tensor]:
-    tensors = {f"weights.{name}": tensor for name, tensor in objective.state_dict().items()}
-    return tensors | {f"optimizer.{name}": tensor for name, tensor in optimizer.state_tensors().items()}
+
+def _weights(objective: JointLoss) -> dict[str, Tensor]:
+    return {f"weights.{name}": tensor for name, tensor in objective.state_dict().items()}
+
+
+def _save_state(path: Path, progress: Progress, objective: JointLoss, optimizer: Optimizer) -> None:
+    state = {f"optimizer.{name}": tensor for name, tensor in optimizer.state_tensors().items()}
+    save_tensors(path, _weights(objective) | state, progress=json.dumps(asdict(progress)))
+
+
+def _read_progress(path: Path) -> Progress | None:
+    """Release 0.1.0 recorded none at the end of an epoch, and less within one."""
+    with _opened(path) as file:
+        record = json.loads(file.metadata().get("progress", "{}"))
+    return Progress(**record | {"stretch": Stretch(**record.get("stretch", {}))}) if record else None
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "pt") as file:
+            if (version := (file.metadata() or {}).get("format_version")) != str(MODEL_FORMAT):
+                raise UserError(
+                    f"{path} has format version {version}, but this release reads {MODEL_FORMAT}. "
+                    "Upgrade conformer-asr."
+                )
             yield file
     except SafetensorError as error:
         raise UserError(f"{path} is damaged ({error}). Delete it to go on without it.") from None

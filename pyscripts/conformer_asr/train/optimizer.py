@@ -1,4 +1,4 @@
-"""Muon on the hidden weight matrices, AdamW on the rest, and the learning-rate schedule."""
+"""Muon on the hidden weight matrices and AdamW on the rest, or Adam(W) on everything."""
 
 from collections import defaultdict
 
@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from conformer_asr.base.train_config import OptimizerConfig
 from conformer_asr.train.loss import JointLoss
+from conformer_asr.train.loss_scale import LossScale
 
 # Newton-Schulz: each step maps a singular value s to a s + b s^3 + c s^5, which drives it to about 1.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
@@ -36,12 +37,15 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Optimizer:
-    def __init__(self, objective: JointLoss, config: OptimizerConfig) -> None:
+    def __init__(self, objective: JointLoss, config: OptimizerConfig, *, scale_loss: bool = False) -> None:
+        self.loss_scale = LossScale(scale_loss)
         self._config = config
         heads = {objective.network.ctc, objective.network.decoder.output, objective.pinyin_head}
         hidden = [
             module.weight for module in objective.modules() if isinstance(module, nn.Linear) and module not in heads
         ]
+        if config.name != "muon":
+            hidden = []
         by_shape = defaultdict(list)
         for weight in hidden:
             by_shape[weight.shape].append(weight)
@@ -55,14 +59,26 @@ class Optimizer:
             {"params": [parameter for parameter in rest if parameter.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [parameter for parameter in rest if parameter.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adam = torch.optim.AdamW(adam_groups, betas=(0.9, 0.98), fused=True)
+        adam = torch.optim.Adam if config.name == "adam" else torch.optim.AdamW
+        self._adam = adam(adam_groups, betas=config.betas, fused=True)
+
+    def room_for_state(self) -> list[Tensor]:
+        """As much memory as Adam will take at its first step."""
+        waiting = [one for group in self._adam.param_groups for one in group["params"] if one not in self._adam.state]
+        return [torch.empty_like(parameter) for parameter in 2 * waiting]
+
+    def unscale(self) -> None:
+        if self.loss_scale.enabled and (gradients := self._gradients()):
+            torch._foreach_div_(gradients, self.loss_scale.value)
 
     def gradient_norm(self) -> Tensor:
-        gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
-        return nn.utils.get_total_norm(gradients, foreach=True)
+        return nn.utils.get_total_norm(self._gradients())
 
     def clip(self, gradient_norm: Tensor) -> None:
-        nn.utils.clip_grads_with_norm_(self._parameters, self._config.clip_norm, gradient_norm, foreach=True)
+        nn.utils.clip_grads_with_norm_(self._parameters, self._config.clip_norm, gradient_norm)
+
+    def _gradients(self) -> list[Tensor]:
+        return [parameter.grad for parameter in self._parameters if parameter.grad is not None]
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
@@ -81,6 +97,8 @@ class Optimizer:
         tensors = {f"muon.{index}": momentum for index, momentum in enumerate(self._momenta)}
         for index, state in self._adam.state_dict()["state"].items():
             tensors |= {f"adam.{index}.{name}": tensor for name, tensor in state.items()}
+        if self.loss_scale.enabled:
+            tensors["scale.0"] = torch.tensor([self.loss_scale.value, self.loss_scale.good_steps])
         return tensors
 
     def load_state_tensors(self, tensors: dict[str, Tensor]) -> None:
@@ -89,13 +107,8 @@ class Optimizer:
             kind, index, *name = key.split(".")
             if kind == "muon":
                 self._momenta[int(index)].copy_(tensor)
+            elif kind == "scale":
+                self.loss_scale.value, self.loss_scale.good_steps = float(tensor[0]), int(tensor[1])
             else:
                 adam_state[int(index)][name[0]] = tensor
         self._adam.load_state_dict({**self._adam.state_dict(), "state": adam_state})
-
-
-def learning_rate_at(progress: float, config: OptimizerConfig) -> float:
-    """Linear warm-up, a plateau, then linear decay. `progress` runs from 0 to 1, so any amount of data fits."""
-    rising = progress / config.warmup_fraction if config.warmup_fraction else 1
-    falling = (1 - progress) / config.decay_fraction if config.decay_fraction else 1
-    return config.learning_rate * min(1, rising, falling)

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,10 @@ from conformer_asr.text.tokenizer import Tokenizer
 from conformer_asr.train.checkpoints import Checkpoints, save_tensors
 from conformer_asr.train.examples import Examples, load_examples, split_usable
 from conformer_asr.train.loss import JointLoss
+from conformer_asr.train.points import log
 from conformer_asr.train.ranks import Ranks
-from conformer_asr.train.trainer import Trainer, log
+from conformer_asr.train.trainer import Trainer
+from conformer_asr.train.watcher import Watcher
 
 MIN_LIMIT_SECONDS = 2  # audio longer than any in training is cut at pauses, which takes this much to look in
 
@@ -87,21 +89,23 @@ def train_experiment(
         signal.signal(signal.SIGTERM, lambda *_: trainer.request_stop())
         log.info(
             f"Training {sum(weight.numel() for weight in network.parameters()) / 1e6:.2f}M parameters on "
-            f"{len(train_examples)} utterances: {ranks.device.type}, {'bf16' if trainer.bf16 else 'fp32'}, "
+            f"{len(train_examples)} utterances: {ranks.device.type}, {trainer.precision}, "
             f"{f'{ranks.count} ranks of ' if ranks.count > 1 else ''}{torch.get_num_threads()} threads"
             f"{', with the pinyin loss' if train_examples.pinyin_size else ''}"
         )
-        checkpoints = Checkpoints(experiment.checkpoints, keep=min(config.average_epochs, max(1, config.epochs // 3)))
-        trainer.fit(train_examples, dev_examples, checkpoints, setup["seed"])
+        kept_epochs = 1 if config.minutes else min(config.average_epochs, max(1, config.epochs // 3))
+        checkpoints = Checkpoints(experiment.checkpoints, kept_epochs)
+        watcher = files.enter_context(closing(Watcher(experiment.folder, config))) if ranks.is_leader else None
+        progress = trainer.fit(train_examples, dev_examples, checkpoints, setup["seed"], watcher)
 
+        if watcher:
+            watcher.draw()
         if ranks.is_leader:
             longest = max(int(MIN_LIMIT_SECONDS * frames_per_second), int(train_examples.frames().max()))
             write_json(experiment.card, ModelCard(model=config.model, fbank=train.config, max_frames=longest).as_dict())
-            save_tensors(experiment.weights, checkpoints.average())
-            averaged = ", ".join(map(str, checkpoints.epochs()))
-            log.info(
-                f"Wrote {experiment.weights}, the mean of epochs {averaged}, in {time.monotonic() - started:.0f} s"
-            )
+            save_tensors(experiment.weights, checkpoints.average(progress.late_weights))
+            averaged = ", ".join(path.stem for path in checkpoints.averaged(progress.late_weights))
+            log.info(f"Wrote {experiment.weights}, the mean of {averaged}, in {time.monotonic() - started:.0f} s")
 
 
 def _list_excluded(excluded: list[str], total: int, experiment: Experiment, name: str) -> None:
@@ -131,10 +135,12 @@ def _logging_to(path: Path) -> Iterator[None]:
     file = logging.FileHandler(path, encoding="utf-8")
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.raiseExceptions = False  # on a full disk, the next checkpoint gives the error
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)
     log.handlers = [file, logging.StreamHandler(sys.stdout)]
     try:
         with logging_redirect_tqdm([log]):
+            for screen in set(log.handlers) - {file}:
+                screen.setLevel(logging.INFO)
             yield
     finally:
         log.handlers = []

@@ -2,126 +2,87 @@
 
 import logging
 import math
-import time
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import closing
 
-import editdistance
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.frames import encoder_frames
+from conformer_asr.base.ragged import Ragged
 from conformer_asr.base.train_config import TrainConfig
-from conformer_asr.model.hardware import has_native_bf16, is_out_of_memory
-from conformer_asr.search.greedy import greedy_search
 from conformer_asr.train.augment import SpecAugment
 from conformer_asr.train.batch_plan import plan_batches
 from conformer_asr.train.batches import Batch, load_batch
-from conformer_asr.train.checkpoints import Checkpoints, Progress
+from conformer_asr.train.budget import EpochBudget, TimeBudget
+from conformer_asr.train.checkpoints import Checkpoints
 from conformer_asr.train.endings import Stopped
 from conformer_asr.train.examples import Examples
+from conformer_asr.train.feeder import Feeder, Loaded
 from conformer_asr.train.loss import JointLoss
-from conformer_asr.train.optimizer import Optimizer, learning_rate_at
-from conformer_asr.train.ranks import GradientAverager, Ranks
+from conformer_asr.train.points import DevScores, log, make_point
+from conformer_asr.train.progress import Progress, Stretch
+from conformer_asr.train.ranks import Ranks
+from conformer_asr.train.schedule import learning_rate_at
+from conformer_asr.train.stepper import NON_FINITE, OUT_OF_MEMORY, Stepper, StepResult
+from conformer_asr.train.validation import validate
+from conformer_asr.train.watcher import Watcher
 
 MAX_BAD_STEPS_IN_A_ROW = 5
 CHECKPOINT_SECONDS = 15 * 60
-OUT_OF_MEMORY, NON_FINITE = "out of memory", "a non-finite loss or gradient"
+# Within an epoch the curves get a point for each hundredth of the run, but within these numbers of steps.
+POINT_SHARE, MIN_POINT_STEPS, MAX_POINT_STEPS = 0.01, 25, 500
+VALIDATION_SHARE = 0.2  # of the run; longer epochs are validated on the way too
 _FIXES = {
-    OUT_OF_MEMORY: "Free the device and run the same command, or lower batch_seconds or max_utterance_seconds and "
-    "use a new --tag.",
+    OUT_OF_MEMORY: "Free the device and run the same command. Or use a new --tag, and lower batch_seconds (raising "
+    "accumulate_batches keeps the size of a step) or max_utterance_seconds, or set gradient_checkpointing: true.",
     NON_FINITE: "Training has diverged. Lower optimizer.learning_rate, and use a new --tag.",
 }
 _BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
-
-log = logging.getLogger("conformer_asr.train")
-
-
-class StepResult(NamedTuple):
-    """The same on all ranks."""
-
-    loss: float  # per token
-    faults: dict[int, str]  # by rank; if there are any, the model was left as it was
-    stop: bool  # some rank was asked to stop
+_CPU = torch.device("cpu")
 
 
-class Trainer:
+class Trainer(Stepper):
     def __init__(self, objective: JointLoss, config: TrainConfig, fbank: FbankConfig, ranks: Ranks) -> None:
-        self.objective = objective.to(ranks.device)
-        self.optimizer = Optimizer(objective, config.optimizer)
-        self.config = config
-        self.ranks = ranks
-        self.bf16 = config.precision == "bf16" or (config.precision == "auto" and has_native_bf16(ranks.device))
-        self._averager = GradientAverager(objective, ranks) if ranks.count > 1 else None
+        super().__init__(objective, config, ranks)
         self._fbank = fbank
         self._batch_frames = int(config.batch_seconds * fbank.frames_per_second)
-        self._stop_requested = False
 
-    def request_stop(self) -> None:
-        """Makes all ranks finish the step in hand, save a checkpoint and raise Stopped."""
-        self._stop_requested = True
-
-    def step(self, batches: Iterable[Batch], tokens: int, learning_rate: float) -> StepResult:
-        """One update, from this rank's batches, if any. `tokens` counts all ranks' targets, with end marks."""
-        buffers = list(self.objective.buffers())
-        saved_buffers = [buffer.clone() for buffer in buffers]
-        loss, fault = 0.0, None
-        try:
-            loss = sum(self._add_gradient(batch, self.ranks.count / tokens) for batch in batches)
-            norm = self.optimizer.gradient_norm()
-            if not math.isfinite(loss + norm.item()):
-                fault = NON_FINITE
-        except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            fault = OUT_OF_MEMORY
-        losses, rank_faults, stops = zip(*self.ranks.gather((loss, fault, self._stop_requested)), strict=True)
-        if faults := {rank: fault for rank, fault in enumerate(rank_faults) if fault}:
-            for buffer, saved in zip(buffers, saved_buffers, strict=True):
-                buffer.copy_(saved)
-        else:
-            if self._averager:
-                self._averager.average()
-                norm = self.optimizer.gradient_norm()
-            self.optimizer.clip(norm)
-            self.optimizer.step(learning_rate)
-        self.objective.zero_grad()
-        return StepResult(sum(losses) / self.ranks.count, faults, any(stops))
-
-    def _add_gradient(self, batch: Batch, scale: float) -> float:
-        with self._autocast():
-            loss = self.objective(batch).total * scale
-        loss.backward()
-        return loss.item()
-
-    def fit(self, train: Examples, dev: Examples, checkpoints: Checkpoints, seed: int) -> None:
-        epochs = self.config.epochs
-        progress = self._resume(checkpoints)
+    def fit(
+        self, train: Examples, dev: Examples, checkpoints: Checkpoints, seed: int, watcher: Watcher | None = None
+    ) -> Progress:
+        """Trains until the budget is spent. Only the leader has a `watcher`."""
+        self._dev, self._checkpoints, self._watcher = dev, checkpoints, watcher
+        self._progress = progress = self._resume()
+        if watcher:
+            watcher.start(progress.points)
+        self._budget = budget = (
+            TimeBudget(self.config, progress, self.ranks, self._audio_seconds(dev))
+            if self.config.minutes
+            else EpochBudget(self.config, progress)
+        )
+        self._began, self._saved, self._bad_in_a_row = progress.steps, progress.seconds, 0
         hidden = None if self.ranks.is_leader else True
-        with tqdm(total=epochs, initial=progress.epoch - 1, bar_format=_BAR_FORMAT, smoothing=0, disable=hidden) as bar:
-            started, all_seconds = time.monotonic(), 0.0
-            epoch_seconds = train.frames().sum() / self._fbank.frames_per_second
-            while (epoch := progress.epoch) <= epochs:
-                bar.set_description_str(f"epoch {epoch}/{epochs}")
-                epoch_started = time.monotonic()
-                audio_seconds = self._finish_epoch(train, progress, checkpoints, seed, bar)
-                speed = audio_seconds / (time.monotonic() - epoch_started)
-                dev_report = self.validate(dev)
-                if self.ranks.is_leader:
-                    checkpoints.save_epoch(epoch, self.objective, self.optimizer)
-                all_seconds += audio_seconds
-                left = (time.monotonic() - started) / (all_seconds or math.inf) * epoch_seconds * (epochs - epoch)
-                log.info(
-                    f"epoch {epoch}/{epochs}: loss {progress.loss_sum / max(1, progress.tokens):.3f}; {dev_report}; "
-                    f"{speed:.0f}x real time; {tqdm.format_interval(left)} left"
-                )
-                progress = Progress(epoch + 1)
+        with tqdm(total=1, initial=progress.share, bar_format=_BAR_FORMAT, smoothing=0, disable=hidden) as bar:
+            while not budget.is_spent():
+                bar.set_description_str(budget.epoch_name())
+                self._finish_epoch(train, progress, seed, bar)
+                with budget.closing():
+                    self._add_point(self.validate(dev), ends_epoch=True)
+                    progress.begin_next_epoch()
+                    budget.tick()  # so that the checkpoint counts the validation
+                    if self.ranks.is_leader:
+                        checkpoints.save_epoch(progress, self.objective, self.optimizer)
+                self._saved = progress.seconds
+        return progress
 
-    def _resume(self, checkpoints: Checkpoints) -> Progress:
-        progress = checkpoints.resume(self.objective, self.optimizer)
+    def validate(self, examples: Examples) -> DevScores | None:
+        return validate(self, examples, self._batch_frames)
+
+    def _resume(self) -> Progress:
+        progress = self._checkpoints.resume(self.objective, self.optimizer)
         if any(other != progress for other in self.ranks.gather(progress)):
             raise UserError("The nodes see different checkpoints. Put the experiment on a file system that they share.")
         if progress.batches:
@@ -130,91 +91,118 @@ class Trainer:
             log.info(f"Resuming after epoch {progress.epoch - 1}")
         return progress
 
-    def _finish_epoch(
-        self, examples: Examples, progress: Progress, checkpoints: Checkpoints, seed: int, bar: tqdm
-    ) -> float:
-        """Advances `progress` to the end of its epoch, and returns the seconds of audio that this took."""
-        ranks = self.ranks
+    def _finish_epoch(self, examples: Examples, progress: Progress, seed: int, bar: tqdm) -> None:
+        """Advances `progress` to the end of its epoch, or of the budget."""
+        ranks, budget = self.ranks, self._budget
         # All randomness follows from the seed, the epoch and the batch's place, so resuming changes nothing.
         plan = plan_batches(examples.frames(), self._batch_frames, np.random.default_rng([seed, progress.epoch]))
         mean = self.objective.network.encoder.frontend.mean.cpu().numpy()
 
-        def load(place: int) -> Batch:
+        def load(place: int) -> Loaded:
             random = np.random.default_rng([seed, progress.epoch, place + 1])
-            torch.manual_seed(int(random.integers(1 << 62)))
+            dropout_seed = int(random.integers(1 << 62))
             augment = SpecAugment(self.config.spec_augment, mean, self._fbank, random)
-            return load_batch(examples.select(plan[place]), ranks.device, augment)
+            return load_batch(examples.select(plan[place]), _CPU, augment), dropout_seed
 
         self.objective.train()
-        saved, frames, bad_in_a_row = time.monotonic(), 0, 0
-        while places := range(len(plan))[progress.batches : progress.batches + ranks.count]:
-            members = examples.select(np.concatenate([plan[place] for place in places]))
-            tokens = int(members.tokens.lengths().sum()) + len(members)
-            position = progress.epoch - 1 + (places.start + places.stop) / 2 / len(plan)
-            learning_rate = learning_rate_at(position / self.config.epochs, self.config.optimizer)
-            result = self.step(map(load, ranks.share(places)), tokens, learning_rate)
-            progress.batches = places.stop
-            frames += int(members.frames().sum())
+        per_step, remaining = ranks.count * self.config.accumulate_batches, range(progress.batches, len(plan))
+        with closing(Feeder(load, ranks.share(remaining), ranks.device)) as feeder:
+            if progress.steps == self._began:
+                self._try_largest(examples, plan, lambda place: feeder.hand_over(load(place)))
+                budget.tick()
+            while not budget.is_spent() and (places := range(len(plan))[progress.batches :][:per_step]):
+                members = examples.select(np.concatenate([plan[place] for place in places]))
+                tokens = int(members.tokens.lengths().sum()) + len(members)
+                share = budget.share_at((places.start + places.stop) / 2 / len(plan))
+                progress.learning_rate = learning_rate_at(share, self.config.optimizer)
+                result = self.step(map(feeder, ranks.share(places)), tokens, progress.learning_rate)
+                progress.batches = places.stop
+                progress.steps += 1
+                budget.count_step(places.stop / len(plan), self._audio_seconds(members))
+                if result.gradient_norm is not None:
+                    self._bad_in_a_row = 0
+                    progress.count_step(result.loss, tokens, result.gradient_norm)
+                elif result.faults:
+                    self._note_bad_step(result, examples, plan, places, math.ceil(len(plan) / per_step))
+                self._watch(places.stop / len(plan))
+                self._save_if_due(result.stop, len(plan))
+                bar.set_postfix_str(f"loss {result.loss:.2f}", refresh=False)
+                bar.update(progress.share - bar.n)
 
-            for rank, fault in result.faults.items():
-                ids = [key for place in ranks.share(places, rank) for key in examples.select(plan[place]).ids()]
-                log.warning(f"Skipped a step, as this batch gave {fault}: {' '.join(ids)}")
-            if result.faults:
-                bad_in_a_row += 1
-                if bad_in_a_row >= min(MAX_BAD_STEPS_IN_A_ROW, math.ceil(len(plan) / ranks.count)):
-                    raise UserError(f"{bad_in_a_row} steps in a row failed, the last with {fault}. {_FIXES[fault]}")
-            else:
-                bad_in_a_row = 0
-                progress.loss_sum += result.loss * tokens
-                progress.tokens += tokens
+    def _try_largest(self, examples: Examples, plan: Ragged, load: Callable[[int], Batch]) -> None:
+        """Memory peaks with the most padded frames, the longest utterance, or the most padded tokens."""
+        frames, tokens = examples.frames(), examples.tokens.lengths()
+        sizes = [
+            (len(batch) * frames[batch].max(), frames[batch].max(), len(batch) * tokens[batch].max()) for batch in plan
+        ]
+        if not self.fits_in_memory(map(load, sorted(set(np.argmax(sizes, axis=0).tolist())))):
+            raise UserError(
+                f"The largest batches, which are tried first, do not fit in memory (batch_seconds is "
+                f"{self.config.batch_seconds:g}, and the longest utterance has "
+                f"{frames.max() / self._fbank.frames_per_second:.1f} s). {_FIXES[OUT_OF_MEMORY]}"
+            )
 
-            if ranks.is_leader and (result.stop or time.monotonic() - saved >= CHECKPOINT_SECONDS):
-                checkpoints.save_midway(progress, self.objective, self.optimizer)
-                saved = time.monotonic()
-            if result.stop:
-                log.info(
-                    f"Stopped in epoch {progress.epoch}, after batch {progress.batches} of {len(plan)}, and saved a "
-                    "checkpoint. The same command resumes."
-                )
-                raise Stopped
-            bar.set_postfix_str(f"loss {result.loss:.2f}", refresh=False)
-            bar.update(position - bar.n)
-        return frames / self._fbank.frames_per_second
+    def _note_bad_step(
+        self, result: StepResult, examples: Examples, plan: Ragged, places: range, epoch_steps: int
+    ) -> None:
+        for rank, fault in result.faults.items():
+            ids = [key for place in self.ranks.share(places, rank) for key in examples.select(plan[place]).ids()]
+            log.warning(f"Skipped a step, as this batch gave {fault}: {' '.join(ids)}")
+        self._bad_in_a_row += 1
+        if self._bad_in_a_row >= min(MAX_BAD_STEPS_IN_A_ROW, epoch_steps):
+            raise UserError(f"{self._bad_in_a_row} steps in a row failed, the last with {fault}. {_FIXES[fault]}")
 
-    @torch.no_grad()
-    def validate(self, examples: Examples) -> str:
-        # Each rank has its own BatchNorm statistics, and the leader's are the ones that are saved.
-        buffers = list(self.objective.buffers())
-        leaders = self.ranks.from_leader(lambda: [buffer.cpu().numpy() for buffer in buffers])
-        for buffer, value in zip(buffers, leaders, strict=True):
-            buffer.copy_(torch.from_numpy(value))
-        self.objective.eval()
-        plan = plan_batches(examples.frames(), self._batch_frames)
-        sums, skipped = np.zeros(5), []
-        for place in self.ranks.share(range(len(plan))):
-            members = examples.select(plan[place])
-            try:
-                sums += self._dev_sums(members)
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-                skipped += members.ids()
-        rank_sums, rank_skipped = zip(*self.ranks.gather((sums, skipped)), strict=True)
-        if skipped := [key for keys in rank_skipped for key in keys]:
-            log.warning(f"Left out of validation, as their batches gave {OUT_OF_MEMORY}: {' '.join(skipped)}")
-        *totals, tokens, utterances = np.sum(rank_sums, axis=0)
-        ctc, attention, errors = np.array(totals) / max(1, tokens) if utterances else [math.nan] * 3
-        return f"dev CTC {ctc:.3f}, attention {attention:.3f}, token errors {errors:.1%} in {utterances:.0f} utterances"
+    def _watch(self, epoch_share: float) -> None:
+        """Adds a point in mid-epoch, if one is due."""
+        progress, stretch = self._progress, self._progress.stretch
+        needed = MIN_POINT_STEPS if progress.share - stretch.start >= POINT_SHARE else MAX_POINT_STEPS
+        if stretch.steps < needed or epoch_share == 1 or self._budget.is_spent():
+            return
+        end_is_near = max(epoch_share, progress.share) > 0.85
+        if (
+            progress.share - progress.validated < VALIDATION_SHARE
+            or end_is_near
+            or not self._budget.affords_validation()
+        ):
+            self._add_point(None)
+        else:
+            with self._budget.closing():
+                self._add_point(self.validate(self._dev))
 
-    def _dev_sums(self, members: Examples) -> list[float]:
-        with self._autocast():
-            losses = self.objective(load_batch(members, self.ranks.device))
-        rows = zip(members.tokens, losses.ctc_logits.float().cpu().numpy(), members.frames(), strict=True)
-        errors = sum(
-            editdistance.eval(tokens.tolist(), greedy_search(logits[: encoder_frames(frames)]))
-            for tokens, logits, frames in rows
-        )
-        return [losses.ctc.item(), losses.attention.item(), errors, members.tokens.lengths().sum(), len(members)]
+    def _add_point(self, dev: DevScores | None, *, ends_epoch: bool = False) -> None:
+        progress = self._progress
+        point = make_point(progress, dev)
+        loss = progress.loss_sum / max(1, progress.tokens) if ends_epoch else point["loss"]
+        parts = [
+            f"{self._budget.epoch_name()}{'' if ends_epoch else f', step {progress.steps}'}: loss {loss:.3f}",
+            *([str(dev)] if dev else []),
+            f"learning rate {progress.learning_rate:.2g}, gradient norm {point.get('gradient_norm', math.nan):.2f}",
+            f"{point.get('speed', math.nan):.0f}x real time",
+            f"{tqdm.format_interval(progress.seconds * (1 - progress.share) / (progress.share or 1))} left",
+        ]
+        log.log(logging.INFO if dev or ends_epoch else logging.DEBUG, "; ".join(parts))
+        if self._watcher:
+            self._watcher.add(point)
+            progress.points = len(self._watcher.points)
+        progress.stretch = Stretch(start=progress.share)
+        if dev:
+            progress.validated = progress.share
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.bf16)
+    def _save_if_due(self, stop: bool, epoch_batches: int) -> None:
+        progress = self._progress
+        if self._budget.wants_late_weights():
+            progress.late_weights += 1
+            if self.ranks.is_leader:
+                self._checkpoints.save_late_weights(progress.late_weights, self.objective)
+        if self.ranks.is_leader and (stop or progress.seconds - self._saved >= CHECKPOINT_SECONDS):
+            self._checkpoints.save_midway(progress, self.objective, self.optimizer)
+            self._saved = progress.seconds
+        if stop:
+            log.info(
+                f"Stopped in epoch {progress.epoch}, after batch {progress.batches} of {epoch_batches}, and saved a "
+                "checkpoint. The same command resumes."
+            )
+            raise Stopped
+
+    def _audio_seconds(self, examples: Examples) -> float:
+        return int(examples.frames().sum()) / self._fbank.frames_per_second
