@@ -49,6 +49,10 @@ def read_until(process, start):
         assert lines[-1], "".join(lines)
 
 
+def events(output):
+    return [line for line in output.splitlines() if not line.startswith(("epoch ", "Training is not converging"))]
+
+
 def children(process):
     table = [line.split() for line in run("ps", "-A", "-o", "pid=", "-o", "ppid=").splitlines()]
     return sorted(int(pid) for pid, parent in table if int(parent) == process.pid)
@@ -76,15 +80,13 @@ def test_two_ranks_end_like_an_unbroken_run_after_stops_a_full_disk_and_a_move_t
                 os.kill(pid, signal.SIGTERM)
             output = process.stdout.read()
             assert process.wait() == 143, output
-        assert [
-            line.split()[0] for line in output.splitlines() if not line.startswith(("epoch ", "Training is not"))
-        ] == ["Stopped"]
+        assert [line.split()[0] for line in events(output)] == ["Stopped"]
         assert (checkpoints / "mid-epoch.safetensors").exists()
 
     before = {path.name: path.read_bytes() for path in checkpoints.iterdir()}
     limit = [len(before["mid-epoch.safetensors"]) // 2] * 2
     full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit), "timeout": 300}
-    last_lines = run(*command, BROKEN, cwd=folder, status=1, **full).splitlines()[-2:]
+    last_lines = events(run(*command, BROKEN, cwd=folder, status=1, **full))[-2:]
     assert last_lines[0].startswith("Resuming in epoch")
     assert last_lines[1].startswith(f"Error: Cannot write {BROKEN}/checkpoints/epoch-")
     assert {path.name: path.read_bytes() for path in checkpoints.iterdir()} == before

@@ -42,7 +42,7 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 @contextmanager
 def allowing_tf32() -> Iterator[None]:
-    """On CUDA. It is not set for good, because Muon's iteration on the Gram matrix magnifies rounding errors."""
+    """On CUDA. It is not set for good, so that Muon's iteration keeps the precision that it has on a CPU."""
     matmul = torch.backends.cuda.matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
     try:

@@ -32,7 +32,7 @@ def draw_curves(points: Sequence[Point], path: Path) -> None:
             axes.plot([point["step"] for point in known], [point[key] for point in known], ".-", ms=4, label=label)
         axes.locator_params(nbins=5)
         axes.grid(alpha=0.3)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         if "loss" in lines:
             axes.legend(loc="upper right")
             # The first losses can be many times the rest, and would flatten them.
