@@ -93,7 +93,7 @@ def test_onnx_matches_pytorch_at_lengths_never_traced(demo, bundle, lengths):
     )
     for row, length in enumerate(lengths):
         expected, _ = EncoderGraph(network)(torch.from_numpy(features[row : row + 1, :length]), torch.tensor([length]))
-        np.testing.assert_allclose(logits[row, : encoder_frames(length)], expected[0], atol=2e-3)
+        np.testing.assert_allclose(logits[row, : encoder_frames(length, 4)], expected[0], atol=2e-3)
 
     inputs = {
         "tokens": np.random.default_rng(0).integers(2, 50, (len(lengths), 1 + len(lengths))),
@@ -125,7 +125,7 @@ def test_a_long_recording_is_transcribed_whole(demo, bundle):
     recognizer = Bundle(bundle).recognizer()
     features = recognizer.fbank.of_audio(audio)
     assert len(features) > 10 * recognizer.max_frames
-    assert sum(len(piece.log_probs) for piece in recognizer.pieces(features)) == encoder_frames(len(features))
+    assert sum(len(piece.log_probs) for piece in recognizer.pieces(features)) == encoder_frames(len(features), 4)
     assert_about_as_good_as_precut(recognizer.transcribe(audio), text, 40, demo)
 
 

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from conformer_asr.base.config import DecodeConfig, SearchConfig
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.decode.tuning import Grid
+from conformer_asr.search.attention import AttentionBeamSearch
 from conformer_asr.search.beam import Hypothesis, PrefixBeamSearch
 from conformer_asr.search.greedy import greedy_search
 from conformer_asr.search.rescore import attention_scores, best_hypothesis
@@ -94,7 +96,48 @@ def test_rescoring_counts_the_end_but_not_the_padding():
     assert [best_hypothesis(nbest, scores, weight).tokens for weight in (0, 0.5)] == [(3, 4, 5), (3,)]
 
 
+class RandomDecoder:
+    """Over the blank, the boundary 1, and the tokens 2 to 4. Each prefix has a distribution of its own."""
+
+    def __init__(self, seed):
+        self.seed = seed
+        self.asked = []
+
+    def row(self, tokens):
+        return np.log(np.random.default_rng([self.seed, len(tokens), *tokens]).dirichlet([1, 0.3, 1, 1, 1]) + 1e-30)
+
+    def __call__(self, prefixes):
+        assert (prefixes[:, 0] == 1).all()
+        self.asked += map(tuple, prefixes.tolist())
+        return np.stack([self.row(prefix[1:]) for prefix in prefixes.tolist()])
+
+    def score(self, tokens):
+        return sum(self.row(tokens[:place])[token] for place, token in enumerate((*tokens, 1)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_wide_attention_beam_finds_the_best_sentence_for_each_weighting(seed):
+    decoder, lm = RandomDecoder(seed), Bigram(np.random.default_rng(seed), 5)
+    sentences = [tokens for length in range(4) for tokens in itertools.product((2, 3, 4), repeat=length)]
+    searcher = AttentionBeamSearch(decoder, max_tokens=3, boundary=1)
+    for weight, bonus in ((0, 0), (0.7, 0), (0.3, -0.5)):
+        scores = {
+            tokens: decoder.score(tokens) + weight * lm.score(tokens) + bonus * len(tokens) for tokens in sentences
+        }
+        config = SearchConfig(beam=100, lm_weight=weight, length_bonus=bonus)
+        assert searcher.best(config, lm) == max(scores, key=scores.get)
+    assert len(decoder.asked) == len(set(decoder.asked))
+
+
+def test_the_bonus_lengthens_an_attention_search_up_to_its_bound():
+    def steady(prefixes):
+        return np.log(np.tile([0.3, 0.05, 0.4, 0.25], (len(prefixes), 1)))
+
+    searcher = AttentionBeamSearch(steady, max_tokens=7)
+    assert [searcher.best(SearchConfig(length_bonus=bonus)) for bonus in (0, 2)] == [(), (3,) * 7]
+
+
 def test_an_lm_that_hurts_gets_weight_zero():
-    grid = Grid(DecodeConfig(lm_weights=[0.5, 1]))
+    grid = Grid(DecodeConfig(lm_weights=[0.5, 1]), ModelConfig())
     errors = np.array([10 + round(4 * point.lm_weight) for point in grid.points])
     assert grid.points[grid.best(errors)].lm_weight == 0

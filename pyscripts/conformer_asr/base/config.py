@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from conformer_asr.base.frames import RECEPTIVE_FIELD
 from conformer_asr.base.settings import Fraction, Settings
 
 MIN_LM_ORDER, MAX_LM_ORDER = 2, 6  # what kenlm can load
+MIN_FEATURE_DIM = 7  # what the front end can halve twice
 
 LmOrder = Annotated[int, Field(ge=MIN_LM_ORDER, le=MAX_LM_ORDER)]
 
@@ -17,12 +17,12 @@ class FbankConfig(Settings):
 
     type: Literal["fbank", "mfcc", "imported"] = "fbank"  # imported: num_bins values a frame, of unknown making
     sample_rate: int = Field(default=16000, ge=8000, le=48000)
-    num_bins: int = Field(default=80, ge=RECEPTIVE_FIELD)
+    num_bins: int = Field(default=80, ge=MIN_FEATURE_DIM)
     frame_length_ms: int = Field(default=25, ge=10, le=100)
     frame_shift_ms: int = Field(default=10, ge=1, le=100)
     low_freq: NonNegativeFloat = 20
     high_freq: float = 0
-    num_ceps: int = Field(default=13, ge=RECEPTIVE_FIELD)
+    num_ceps: int = Field(default=13, ge=MIN_FEATURE_DIM)
     use_energy: bool = True
     deltas: int = Field(default=0, ge=0, le=2)
     compress: bool = False
@@ -61,16 +61,20 @@ class FbankConfig(Settings):
 class SearchConfig(Settings):
     """One setting of the search. Stage 5 chooses the weights."""
 
+    added_keys = ("method",)
+
+    method: Literal["ctc", "attention"] = "ctc"  # attention: the decoder alone, for a model with no CTC head
     beam: PositiveInt = 10
     lm_weight: NonNegativeFloat = 0.0
     length_bonus: float = 0.0
     attention_weight: Fraction = 0.0
 
     def describe(self) -> str:
-        parts = [f"CTC beam {self.beam}"]
+        parts = [f"{'CTC' if self.method == 'ctc' else 'attention'} beam {self.beam}"]
         parts.append(f"LM {self.lm_weight:g}" if self.lm_weight else "no LM")
         parts.append(f"bonus {self.length_bonus:g}")
-        parts.append(f"attention rescoring {self.attention_weight:g}" if self.attention_weight else "no rescoring")
+        if self.method == "ctc":
+            parts.append(f"attention rescoring {self.attention_weight:g}" if self.attention_weight else "no rescoring")
         return ", ".join(parts)
 
 

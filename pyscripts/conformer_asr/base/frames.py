@@ -2,10 +2,17 @@
 
 from typing import Any
 
-SUBSAMPLING = 4
-RECEPTIVE_FIELD = 7  # the feature frames behind one encoder frame
+
+def receptive_field(subsampling: int) -> int:
+    """The feature frames behind one encoder frame: each halving is an unpadded convolution of width 3."""
+    return 2 * subsampling - 1
 
 
-def encoder_frames(feature_frames: Any) -> Any:
-    """For an integer or a tensor of them. Below RECEPTIVE_FIELD the result is not positive."""
-    return (feature_frames - (RECEPTIVE_FIELD - SUBSAMPLING)) // SUBSAMPLING
+def frame_overlap(subsampling: int) -> int:
+    """The feature frames that two neighbouring encoder frames share."""
+    return receptive_field(subsampling) - subsampling
+
+
+def encoder_frames(feature_frames: Any, subsampling: int) -> Any:
+    """For an integer or a tensor of them. Below the receptive field the result is not positive."""
+    return (feature_frames - frame_overlap(subsampling)) // subsampling

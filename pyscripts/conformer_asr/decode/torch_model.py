@@ -11,8 +11,8 @@ from conformer_asr.base.config import SearchConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.features.fbank import Fbank
-from conformer_asr.model.network import EncoderGraph, Network, RescoringGraph
-from conformer_asr.runtime.recognizer import Recognizer
+from conformer_asr.model.network import EncoderGraph, Network, decoder_graph
+from conformer_asr.runtime.recognizer import DecoderFunction, Encoded, EncoderFunction, Recognizer, first_utterance
 from conformer_asr.text.ngram import NgramLM
 from conformer_asr.text.vocabulary import Vocabulary
 
@@ -31,17 +31,37 @@ def torch_recognizer(experiment: Experiment, search: SearchConfig, lm: Path | No
     torch.set_num_threads(1)  # jobs run side by side
     card = experiment.load_card()
     network = load_network(experiment)
-    encoder, decoder = EncoderGraph(network), RescoringGraph(network)
+    decoder = _torch_decoder(network) if network.decoder else None
     vocabulary = Vocabulary.load(experiment.lang)
-
-    @torch.inference_mode()
-    def encode(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits, memory = encoder(torch.from_numpy(features)[None], torch.tensor([len(features)]))
-        return logits[0].numpy(), memory[0].numpy()
-
-    @torch.inference_mode()
-    def rescore(tokens: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        return decoder(torch.from_numpy(tokens), torch.from_numpy(memory)).numpy()
-
     ngram = NgramLM(lm, vocabulary) if lm else None
-    return Recognizer(Fbank(card.fbank), encode, rescore, card.max_frames, vocabulary, ngram, search)
+    return Recognizer(
+        Fbank(card.fbank),
+        _torch_encoder(network),
+        decoder,
+        card.model.subsampling,
+        card.max_frames,
+        vocabulary,
+        ngram,
+        search,
+    )
+
+
+def _torch_encoder(network: Network) -> EncoderFunction:
+    graph = EncoderGraph(network)
+
+    @torch.inference_mode()
+    def encode(features: np.ndarray) -> Encoded:
+        outputs = graph(torch.from_numpy(features)[None], torch.tensor([len(features)]))
+        return first_utterance([output.numpy() for output in outputs])
+
+    return encode
+
+
+def _torch_decoder(network: Network) -> DecoderFunction:
+    graph = decoder_graph(network)
+
+    @torch.inference_mode()
+    def decode(tokens: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        return graph(torch.from_numpy(tokens), torch.from_numpy(memory)).numpy()
+
+    return decode

@@ -2,7 +2,7 @@
 
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import editdistance
 import numpy as np
@@ -12,28 +12,32 @@ from conformer_asr.base.config import DecodeConfig, SearchConfig
 from conformer_asr.base.errors import raise_problems
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import job_share, spread_sample
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.base.outputs import write_lines
 from conformer_asr.data.datadir import read_signals
 from conformer_asr.data.signals import group_by_recording, load_groups
 from conformer_asr.data.tables import read_table
 from conformer_asr.runtime.recognizer import Recognizer
 from conformer_asr.score.align import word_units
-from conformer_asr.search.beam import Hypothesis
-from conformer_asr.search.rescore import best_hypothesis
 
 
 class Grid:
     """The candidates. An LM weight of 0 is always among them, so an LM that hurts is switched off."""
 
-    def __init__(self, config: DecodeConfig) -> None:
+    def __init__(self, config: DecodeConfig, model: ModelConfig) -> None:
+        # A model with one head leaves nothing to weigh against it.
+        attention_weights = config.attention_weights if model.decoder_layers else [0.0]
+        method: Literal["ctc", "attention"] = "ctc"
+        if not model.ctc_head:
+            method, attention_weights = "attention", [1.0]
         axes = [
             sorted({0.0, *config.lm_weights}),
             sorted({*config.length_bonuses}),
-            sorted({*config.attention_weights}),
+            sorted({*attention_weights}),
         ]
         self.shape = tuple(map(len, axes))
         self.points = [
-            SearchConfig(beam=config.beam, lm_weight=lm, length_bonus=bonus, attention_weight=attention)
+            SearchConfig(method=method, beam=config.beam, lm_weight=lm, length_bonus=bonus, attention_weight=attention)
             for lm, bonus, attention in product(*axes)
         ]
 
@@ -44,10 +48,11 @@ class Grid:
         return int(np.lexsort((neighbourhoods.ravel(), errors))[0])
 
 
-def tune_share(recognizer: Recognizer, config: DecodeConfig, dev: Path, job: int, jobs: int) -> dict[str, Any]:
-    """The errors at each point of the grid. The networks run once for all points."""
-    points = Grid(config).points
-    searches = {(point.lm_weight, point.length_bonus): point for point in points}
+def tune_share(
+    recognizer: Recognizer, config: DecodeConfig, model: ModelConfig, dev: Path, job: int, jobs: int
+) -> dict[str, Any]:
+    """The errors at each point of the grid. The encoder runs once for all points."""
+    points = Grid(config, model).points
     errors = np.zeros(len(points), int)
     words = 0
     signals, references = read_signals(dev), read_table(dev / "text")
@@ -55,15 +60,9 @@ def tune_share(recognizer: Recognizer, config: DecodeConfig, dev: Path, job: int
     groups = group_by_recording(spread_sample(list(signals.items()), config.max_utterances))
     for utterance in load_groups(job_share(groups, job, jobs)):
         features = recognizer.fbank.of_utterance(utterance)
-        chosen: list[list[Hypothesis]] = [[] for _ in points]
-        for piece in recognizer.pieces(features):
-            nbests = {weights: recognizer.nbest(piece, point) for weights, point in searches.items()}
-            attention = recognizer.attention_scores(piece, (one for nbest in nbests.values() for one in nbest))
-            for point, hypotheses in zip(points, chosen, strict=True):
-                nbest = nbests[point.lm_weight, point.length_bonus]
-                hypotheses.append(best_hypothesis(nbest, attention, point.attention_weight))
+        chosen = [recognizer.best_tokens(piece, points) for piece in recognizer.pieces(features)]
         reference = word_units(references[utterance.id])
-        texts = [recognizer.text(hypotheses) for hypotheses in chosen]
+        texts = [recognizer.text(piece[number] for piece in chosen) for number in range(len(points))]
         distances = {text: editdistance.eval(reference, word_units(text)) for text in set(texts)}
         errors += [distances[text] for text in texts]
         words += len(reference)
@@ -71,7 +70,7 @@ def tune_share(recognizer: Recognizer, config: DecodeConfig, dev: Path, job: int
 
 
 def write_tuning(shares: list[dict[str, Any]], config: DecodeConfig, experiment: Experiment, lm: Path) -> None:
-    grid = Grid(config)
+    grid = Grid(config, experiment.load_card().model)
     errors = np.sum([share["errors"] for share in shares], axis=0)
     rates = 100 * errors / max(1, sum(share["words"] for share in shares))
     rows = [

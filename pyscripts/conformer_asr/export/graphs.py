@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from conformer_asr.base.frames import encoder_frames
-from conformer_asr.model.network import EncoderGraph, Network, RescoringGraph
+from conformer_asr.model.network import EncoderGraph, Network, decoder_graph
+from conformer_asr.runtime.manifest import DECODER_OUTPUTS
 
 OPSET = 17  # RKNN takes at most 19
 NPU_MASK_BIAS = -30.0  # a larger one would ruin int8, and -inf would move softmax to the CPU
@@ -17,31 +18,33 @@ _TRACED_FRAMES = 67
 class _StaticEncoderGraph(EncoderGraph):
     """Takes the mask itself, so that the NPU sees no integer arithmetic."""
 
-    def forward(self, features: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
-        memory, _ = self.encoder(features, valid, NPU_MASK_BIAS)
-        return self.ctc(memory), memory
+    def forward(self, features: Tensor, valid: Tensor) -> tuple[Tensor, ...]:
+        return self.outputs(self.encoder(features, valid, NPU_MASK_BIAS)[0])
 
 
 def export_encoder(network: Network, path: Path) -> None:
+    graph = EncoderGraph(network)
     inputs = {"features": _features(network, 2, _TRACED_FRAMES), "lengths": torch.tensor([_TRACED_FRAMES, 31])}
-    outputs = {0: "batch", 1: "encoder_frames"}
-    axes = {"features": {0: "batch", 1: "frames"}, "lengths": {0: "batch"}, "logits": outputs, "memory": outputs}
-    _export(EncoderGraph(network), inputs, ["logits", "memory"], axes, path)
+    axes = {"features": {0: "batch", 1: "frames"}, "lengths": {0: "batch"}}
+    axes |= {name: {0: "batch", 1: "encoder_frames"} for name in graph.output_names}
+    _export(graph, inputs, graph.output_names, axes, path)
 
 
 def export_static_encoder(network: Network, window: int, path: Path) -> None:
-    inputs = {"features": _features(network, 1, window), "valid": torch.ones(1, encoder_frames(window), 1)}
-    _export(_StaticEncoderGraph(network), inputs, ["logits", "memory"], {}, path)
+    graph = _StaticEncoderGraph(network)
+    valid = torch.ones(1, encoder_frames(window, network.encoder.config.subsampling), 1)
+    _export(graph, {"features": _features(network, 1, window), "valid": valid}, graph.output_names, {}, path)
 
 
 def export_decoder(network: Network, path: Path) -> None:
-    inputs = {"tokens": torch.zeros(3, 6, dtype=torch.int64), "memory": torch.zeros(1, 11, network.ctc.in_features)}
+    inputs = {"tokens": torch.zeros(3, 6, dtype=torch.int64), "memory": torch.zeros(1, 11, network.encoder.config.dim)}
+    output = DECODER_OUTPUTS["ctc" if network.ctc else "attention"]
     axes = {
         "tokens": {0: "hypotheses", 1: "length"},
         "memory": {1: "encoder_frames"},
-        "log_probs": {0: "hypotheses", 1: "predictions"},
+        output: {0: "hypotheses", 1: "predictions"} if network.ctc else {0: "hypotheses"},
     }
-    _export(RescoringGraph(network), inputs, ["log_probs"], axes, path)
+    _export(decoder_graph(network), inputs, [output], axes, path)
 
 
 def _features(network: Network, batch: int, frames: int) -> Tensor:

@@ -29,10 +29,11 @@ def export_rknn_bundle(
     source = Bundle(experiment.folder / "export" / "onnx", "int8")
     if source.manifest.origin != experiment.tuned_digest():
         raise UserError(f"{source.folder} is older than the model or its search. Rerun stage 7.")
-    fbank, precision = source.manifest.features, config.rknn.precision
-    window = min(source.manifest.max_frames, int(config.rknn.window_seconds * fbank.frames_per_second))
+    card, precision = experiment.load_card(), config.rknn.precision
+    subsampling = card.model.subsampling
+    window = min(source.manifest.max_frames, int(config.rknn.window_seconds * card.fbank.frames_per_second))
     samples = (
-        calibration_features(train_dir, fbank, config.calibration_utterances, window) if precision == "int8" else []
+        calibration_features(train_dir, card, config.calibration_utterances, window) if precision == "int8" else []
     )
     network = load_network(experiment)
     network.fold_batch_norm()
@@ -44,10 +45,10 @@ def export_rknn_bundle(
     with atomic_dir(folder) as partial, tempfile.TemporaryDirectory() as work:
         static_onnx = Path(work, ENCODER_FILE).with_suffix(".onnx")
         export_static_encoder(network, window, static_onnx)
-        calibration = [window_inputs(sample, window) for sample in samples]
+        calibration = [window_inputs(sample, window, subsampling) for sample in samples]
         with build_rknn(python, static_onnx, target, calibration, log) as simulator:
             shutil.copyfile(Path(work, ENCODER_FILE), partial / ENCODER_FILE)
-            for name in (source.files.decoder, TOKENS_FILE, source.manifest.lm):
+            for name in filter(None, (source.files.decoder, TOKENS_FILE, source.manifest.lm)):
                 shutil.copyfile(source.folder / name, partial / name)
             version = simulator.toolkit_version
             changes = {
@@ -59,7 +60,7 @@ def export_rknn_bundle(
             save_manifest(source.manifest.model_copy(update=changes), partial)
 
             bundle = Bundle(partial)
-            recognizer = bundle.recognizer(1, static_encoder(simulator.run, window))
+            recognizer = bundle.recognizer(1, static_encoder(simulator.run, window, subsampling))
             name = f"RKNN {precision}, {target} simulator"
             system = System(recognizer, name, bundle.manifest.origin, bundle.network_bytes(), timed=False)
             shares = {data_dir: decode_share(system, data_dir, 1, 1) for data_dir in test_dirs}

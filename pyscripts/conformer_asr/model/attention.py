@@ -1,15 +1,12 @@
-"""Multi-head attention. Positions are an argument, so that another encoding of them is one more small class."""
-
-from collections.abc import Callable
+"""Multi-head attention, with rotary or Transformer-XL positions."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from conformer_asr.base.model_config import ModelConfig
-from conformer_asr.model.layers import Dropout, position_angles
+from conformer_asr.model.layers import Dropout, position_angles, sinusoids
 
-Positions = Callable[[Tensor], Tensor]
 _MAX_DISTANCE_COST = 12  # keeps the range of the scores narrow enough for int8
 
 
@@ -17,7 +14,7 @@ class RotaryPositions:
     """Rotates queries and keys so that their product depends only on the distance between them."""
 
     def __init__(self, frames: int, head_dim: int, device: torch.device) -> None:
-        angles = position_angles(frames, head_dim, device)
+        angles = position_angles(torch.arange(frames, device=device), head_dim)
         self._half = head_dim // 2
         self._cos = torch.cat([angles.cos(), angles.cos()], dim=-1)
         self._sin = torch.cat([-angles.sin(), angles.sin()], dim=-1)
@@ -26,6 +23,24 @@ class RotaryPositions:
         """x is (batch, heads, frames, head_dim)."""
         first, second = x.split(self._half, dim=-1)
         return x * self._cos.to(x.dtype) + torch.cat([second, first], dim=-1) * self._sin.to(x.dtype)
+
+
+Positions = RotaryPositions | Tensor  # the tensor is a distance_table
+
+
+def distance_table(frames: int, dim: int, device: torch.device) -> Tensor:
+    """(1, 2 * frames, dim): sinusoids of the distances from frames - 1 downwards. The last row is only padding."""
+    return sinusoids(frames - 1 - torch.arange(2 * frames, device=device), dim)[None]
+
+
+def _by_key(scores: Tensor) -> Tensor:
+    """From (batch, heads, queries, the table's distances) to (batch, heads, queries, keys).
+
+    Reading rows that are one shorter shifts each by one more than the last. A gather would swell an NPU's model.
+    """
+    batch, heads, frames, _ = scores.shape
+    shifted = scores.flatten(2)[:, :, frames - 1 : -1].reshape(batch, heads, frames, -1)
+    return shifted[:, :, :, :frames]
 
 
 def distance_bias(frames: int, heads: int, decay: float, device: torch.device) -> Tensor:
@@ -63,11 +78,32 @@ class SelfAttention(Attention):
         super().__init__(config)
         self.query_key_value = nn.Linear(config.dim, 3 * config.dim)
 
-    def forward(self, x: Tensor, bias: Tensor | None, positions: Positions | None = None) -> Tensor:
-        query, key, value = map(self.split_heads, self.query_key_value(self.norm(x)).split(self.dim, dim=-1))
-        if positions:
+    def project(self, x: Tensor) -> list[Tensor]:
+        return [self.split_heads(part) for part in self.query_key_value(self.norm(x)).split(self.dim, dim=-1)]
+
+    def forward(self, x: Tensor, bias: Tensor, positions: Positions | None = None) -> Tensor:
+        query, key, value = self.project(x)
+        if isinstance(positions, RotaryPositions):
             query, key = positions(query), positions(key)
         return self.attend(query, key, value, bias)
+
+
+class RelativeSelfAttention(SelfAttention):
+    """Transformer-XL's: (query + u) . key + (query + v) . W sinusoids(distance). The second term goes in as a bias."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.position = nn.Linear(config.dim, config.dim, bias=False)
+        # u and v. They are flat, like other biases, so that weight decay leaves them alone.
+        self.content_bias = nn.Parameter(torch.zeros(config.dim))
+        self.position_bias = nn.Parameter(torch.zeros(config.dim))
+
+    def forward(self, x: Tensor, bias: Tensor, positions: Positions | None = None) -> Tensor:
+        query, key, value = self.project(x)
+        u, v = (flat.view(self.heads, 1, -1).to(query.dtype) for flat in (self.content_bias, self.position_bias))
+        distances = self.split_heads(self.position(positions)) * (self.dim // self.heads) ** -0.5
+        scores = _by_key((query + v) @ distances.transpose(2, 3))
+        return self.attend(query + u, key, value, scores + bias.to(scores.dtype))
 
 
 class CrossAttention(Attention):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.model.attention import CrossAttention, SelfAttention
-from conformer_asr.model.layers import MASK_BIAS, Dropout, FeedForward, position_angles
+from conformer_asr.model.layers import MASK_BIAS, Dropout, FeedForward, sinusoids
 
 
 class DecoderBlock(nn.Module):
@@ -33,6 +33,9 @@ class Decoder(nn.Module):
 
     def forward(self, tokens: Tensor, memory: Tensor, memory_bias: Tensor | None = None) -> Tensor:
         """Logits of the token after each of `tokens`. The memory's batch is that of `tokens`, or 1 for all of them."""
+        return self.output(self.states(tokens, memory, memory_bias))
+
+    def states(self, tokens: Tensor, memory: Tensor, memory_bias: Tensor | None = None) -> Tensor:
         x = self.dropout(self._with_positions(self.embedding(tokens)))
         # The encoder knows only relative positions, but the decoder must tell repeated words apart.
         memory = self._with_positions(memory)
@@ -40,8 +43,7 @@ class Decoder(nn.Module):
         causal_bias = (steps > steps[:, None]).float() * MASK_BIAS
         for block in self.blocks:
             x = block(x, causal_bias, memory, memory_bias)
-        return self.output(self.norm(x))
+        return self.norm(x)
 
     def _with_positions(self, x: Tensor) -> Tensor:
-        angles = position_angles(x.shape[1], self.dim, x.device)
-        return x + torch.cat([angles.sin(), angles.cos()], dim=-1)
+        return x + sinusoids(torch.arange(x.shape[1], device=x.device), self.dim)

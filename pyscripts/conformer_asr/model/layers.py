@@ -35,15 +35,23 @@ class Dropout(nn.Module):
 
 
 class FeedForward(nn.Module):
+    """Swish between two linear layers. The gated kind is SwiGLU, with a learnt scale on each output channel."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        gated = config.feed_forward == "gated"
         self.norm = nn.LayerNorm(config.dim)
-        self.expand = nn.Linear(config.dim, config.ffn_dim)
+        self.expand = nn.Linear(config.dim, config.ffn_dim * (2 if gated else 1))
         self.contract = nn.Linear(config.ffn_dim, config.dim)
+        self.scale = nn.Parameter(torch.ones(config.dim)) if gated else None
         self.dropout = Dropout(config.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.dropout(self.contract(functional.silu(self.expand(self.norm(x)))))
+        x = self.expand(self.norm(x))
+        if self.scale is None:
+            return self.dropout(self.contract(functional.silu(x)))
+        gate, value = x.split(self.contract.in_features, dim=-1)
+        return self.dropout(self.contract(functional.silu(gate) * value) * self.scale.to(x.dtype))
 
 
 def valid_frames(lengths: Tensor, frames: int) -> Tensor:
@@ -56,7 +64,12 @@ def padding_bias(valid: Tensor, mask_bias: float = MASK_BIAS) -> Tensor:
     return ((1 - valid) * mask_bias).transpose(1, 2)[:, None]
 
 
-def position_angles(frames: int, dim: int, device: torch.device) -> Tensor:
-    """(frames, dim / 2) angles, for sinusoidal and rotary positions."""
-    rates = 10000 ** (-torch.arange(0, dim, 2, device=device) / dim)
-    return torch.arange(frames, device=device).float()[:, None] * rates
+def position_angles(positions: Tensor, dim: int) -> Tensor:
+    """(positions, dim / 2) angles, for sinusoidal and rotary positions."""
+    rates = 10000 ** (-torch.arange(0, dim, 2, device=positions.device) / dim)
+    return positions.float()[:, None] * rates
+
+
+def sinusoids(positions: Tensor, dim: int) -> Tensor:
+    angles = position_angles(positions, dim)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)

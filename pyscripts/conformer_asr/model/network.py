@@ -1,20 +1,18 @@
-"""The whole network, and the two graphs that decoding and export run."""
+"""The whole network, and the graphs that decoding and export run."""
 
 from torch import Tensor, nn
 
-from conformer_asr.base.frames import encoder_frames
 from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.model.decoder import Decoder
 from conformer_asr.model.encoder import ConvolutionModule, Encoder
-from conformer_asr.model.layers import valid_frames
 
 
 class Network(nn.Module):
     def __init__(self, config: ModelConfig, num_bins: int, vocabulary_size: int) -> None:
         super().__init__()
         self.encoder = Encoder(config, num_bins)
-        self.ctc = nn.Linear(config.dim, vocabulary_size)
-        self.decoder = Decoder(config, vocabulary_size)
+        self.ctc = nn.Linear(config.dim, vocabulary_size) if config.ctc_head else None
+        self.decoder = Decoder(config, vocabulary_size) if config.decoder_layers else None
 
     def fold_batch_norm(self) -> None:
         for module in list(self.modules()):
@@ -23,25 +21,46 @@ class Network(nn.Module):
 
 
 class EncoderGraph(nn.Module):
-    """From padded features and their lengths to CTC logits and the decoder's memory."""
+    """From padded features and their lengths to CTC logits, if there is a CTC head, and the decoder's memory."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.encoder = network.encoder
         self.ctc = network.ctc
+        self.output_names = ["logits", "memory"] if network.ctc else ["memory"]
 
-    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        memory, _ = self.encoder(features, valid_frames(encoder_frames(lengths), encoder_frames(features.shape[1])))
-        return self.ctc(memory), memory
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+        _, valid = self.encoder.real_frames(features, lengths)
+        return self.outputs(self.encoder(features, valid)[0])
+
+    def outputs(self, memory: Tensor) -> tuple[Tensor, ...]:
+        return (self.ctc(memory), memory) if self.ctc else (memory,)
 
 
-class RescoringGraph(nn.Module):
-    """From token sequences and one utterance's memory to the log-probability of each token after the first."""
+class DecoderGraph(nn.Module):
+    """Takes token sequences and one utterance's memory."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
+        assert network.decoder
         self.decoder = network.decoder
+
+
+class RescoringGraph(DecoderGraph):
+    """Gives the log-probability of each token after the first."""
 
     def forward(self, tokens: Tensor, memory: Tensor) -> Tensor:
         log_probs = self.decoder(tokens[:, :-1], memory).log_softmax(dim=-1)
         return log_probs.gather(2, tokens[:, 1:, None])[:, :, 0]
+
+
+class NextTokenGraph(DecoderGraph):
+    """Gives the log-probabilities of all tokens that may follow each sequence."""
+
+    def forward(self, tokens: Tensor, memory: Tensor) -> Tensor:
+        return self.decoder.output(self.decoder.states(tokens, memory)[:, -1:])[:, 0].log_softmax(dim=-1)
+
+
+def decoder_graph(network: Network) -> DecoderGraph:
+    """The decoder rescores what CTC finds. Without a CTC head, it has to lead the search."""
+    return RescoringGraph(network) if network.ctc else NextTokenGraph(network)

@@ -7,8 +7,8 @@ import onnxruntime
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.features.fbank import Fbank
-from conformer_asr.runtime.manifest import load_manifest
-from conformer_asr.runtime.recognizer import EncoderFunction, Recognizer
+from conformer_asr.runtime.manifest import DECODER_OUTPUTS, MANIFEST_FILE, load_manifest
+from conformer_asr.runtime.recognizer import DecoderFunction, EncoderFunction, Recognizer, first_utterance
 from conformer_asr.text.ngram import NgramLM
 from conformer_asr.text.vocabulary import Vocabulary
 
@@ -24,7 +24,7 @@ class Bundle:
 
     def network_bytes(self) -> int:
         """The size of the encoder and the decoder, with any weights that they keep in files of their own."""
-        names = (self.files.encoder, self.files.decoder)
+        names = self.files.names()
         return sum((self.folder / name).stat().st_size for name in self.manifest.checksums if name.startswith(names))
 
     def recognizer(self, threads: int = 0, encoder: EncoderFunction | None = None) -> Recognizer:
@@ -34,12 +34,14 @@ class Bundle:
             if manifest.rknn:
                 raise UserError(f"{self.folder} is for the NPU of an {manifest.target}. Here, use export/onnx.")
             encoder = onnx_encoder(self.folder / self.files.encoder, threads)
-        decoder = open_session(self.folder / self.files.decoder, threads)
+        decoder = open_session(self.folder / self.files.decoder, threads) if self.files.decoder else None
+        self._check_search(decoder)
         vocabulary = Vocabulary.load(self.folder)
         return Recognizer(
             fbank=Fbank(manifest.features),
             encoder=encoder,
-            decoder=lambda tokens, memory: decoder.run(None, {"tokens": tokens, "memory": memory})[0],
+            decoder=onnx_decoder(decoder) if decoder else None,
+            subsampling=manifest.subsampling,
             max_frames=manifest.max_frames,
             vocabulary=vocabulary,
             lm=NgramLM(self.folder / manifest.lm, vocabulary) if manifest.search.lm_weight else None,
@@ -47,6 +49,19 @@ class Bundle:
             blank=manifest.blank_id,
             boundary=manifest.boundary_id,
         )
+
+    def _check_search(self, decoder: onnxruntime.InferenceSession | None) -> None:
+        """Users edit the manifest's search, and a decoder serves only one method."""
+        search = self.manifest.search
+        if decoder:
+            fits = decoder.get_outputs()[0].name == DECODER_OUTPUTS[search.method]
+        else:
+            fits = search.method == "ctc" and not search.attention_weight
+        if not fits:
+            raise UserError(
+                f"{self.folder / MANIFEST_FILE}: this model lacks a head that its search needs ({search.describe()}). "
+                "Restore search.method and search.attention_weight, or export the bundle again."
+            )
 
 
 def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
@@ -63,9 +78,12 @@ def encoder_inputs(features: np.ndarray) -> dict[str, np.ndarray]:
 
 def onnx_encoder(path: Path, threads: int) -> EncoderFunction:
     session = open_session(path, threads)
+    return lambda features: first_utterance(session.run(None, encoder_inputs(features)))
 
-    def encode(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits, memory = session.run(None, encoder_inputs(features))
-        return logits[0], memory[0]
 
-    return encode
+def decoder_inputs(tokens: np.ndarray, memory: np.ndarray) -> dict[str, np.ndarray]:
+    return {"tokens": tokens, "memory": memory}
+
+
+def onnx_decoder(session: onnxruntime.InferenceSession) -> DecoderFunction:
+    return lambda tokens, memory: session.run(None, decoder_inputs(tokens, memory))[0]

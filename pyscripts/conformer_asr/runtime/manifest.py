@@ -11,11 +11,15 @@ from conformer_asr.base.settings import Settings
 
 MANIFEST_FILE = "manifest.json"
 BUNDLE_FORMAT = 1
+DECODER_OUTPUTS = {"ctc": "log_probs", "attention": "next_log_probs"}  # by the method of search that needs it
 
 
 class NetworkFiles(Settings):
     encoder: str
-    decoder: str
+    decoder: str | None  # None for a model trained with CTC alone
+
+    def names(self) -> tuple[str, ...]:
+        return (self.encoder, self.decoder) if self.decoder else (self.encoder,)
 
 
 class RknnDetails(Settings):
@@ -40,6 +44,10 @@ class Manifest(Settings):
     networks: dict[str, NetworkFiles]  # by precision; the first is the default
     rknn: RknnDetails | None = None
     checksums: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+
+    @property
+    def subsampling(self) -> int:
+        return self.output_frame_shift_ms // self.features.frame_shift_ms
 
 
 def save_manifest(manifest: Manifest, folder: Path) -> None:

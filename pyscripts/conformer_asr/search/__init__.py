@@ -1,1 +1,1 @@
-"""From CTC posteriors to token sequences."""
+"""From the network's posteriors to token sequences."""
