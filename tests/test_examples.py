@@ -135,12 +135,12 @@ def test_exactly_the_alignable_examples_are_usable(tmp_path, files, tokenizer):
     frames = {key: random.Random(key).randrange(60) for key in texts}
     write_table(tmp_path / "text", texts)
     examples = load_examples(index_without_features(tmp_path, frames, files), tmp_path / "text", tokenizer)
-    usable, excluded = split_usable(examples, 55)
+    usable, excluded = split_usable(examples, 55, 4)
 
     def fits(key):
         tokens = tokenizer.encode(texts[key])
         needed = max(2, len(tokens) + sum(first == second for first, second in pairwise(tokens)))
-        return frames[key] <= 55 and needed <= encoder_frames(frames[key])
+        return frames[key] <= 55 and needed <= encoder_frames(frames[key], 4)
 
     assert usable.ids() == list(filter(fits, texts))
     assert [line.split()[0] for line in excluded] == [key for key in texts if not fits(key)]

@@ -49,7 +49,7 @@ def toy_corpus(folder):
 
 def toy_examples(folder, files):
     index = FeatureIndex(FeatureStore(folder / "data", FbankConfig()), files)
-    return split_usable(load_examples(index, folder / "data/text", Tokenizer(folder / "lang")), 1000)[0]
+    return split_usable(load_examples(index, folder / "data/text", Tokenizer(folder / "lang")), 1000, 4)[0]
 
 
 def toy_trainer(ranks=None, **settings):

@@ -60,7 +60,7 @@ def measure(work: Path, utterances: int):
         store = SimpleNamespace(folder=folder)  # there is no audio to check it against
         index = timed("index", lambda: FeatureIndex(store, files, checked=True))
         examples, _ = timed(
-            "text", lambda: split_usable(load_examples(index, folder / "text", Tokenizer(folder)), 4000)
+            "text", lambda: split_usable(load_examples(index, folder / "text", Tokenizer(folder)), 4000, 4)
         )
         plan = timed("planning", lambda: plan_batches(examples.frames(), BATCH_FRAMES, np.random.default_rng(0)))
         assert plan.lengths().sum() == len(examples) == utterances

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from conformer_asr.base.augment_config import SpecAugmentConfig
-from conformer_asr.base.model_config import LossConfig, ModelConfig
+from conformer_asr.base.model_config import NetworkConfig
 from conformer_asr.base.settings import Fraction, ProperFraction, Settings
 
 
@@ -18,9 +18,7 @@ class OptimizerConfig(Settings):
     clip_norm: PositiveFloat = 5.0
 
 
-class TrainConfig(Settings):
-    model: ModelConfig = Field(default_factory=lambda: ModelConfig())
-    loss: LossConfig = Field(default_factory=lambda: LossConfig())
+class TrainConfig(NetworkConfig):
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig())
     spec_augment: SpecAugmentConfig = Field(default_factory=lambda: SpecAugmentConfig())
     epochs: PositiveInt = 20

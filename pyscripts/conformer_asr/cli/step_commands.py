@@ -52,8 +52,9 @@ def tune_job(exp: Path, lm: Path, dev: Path, work: Path, job: int, jobs: int, *,
     from conformer_asr.decode.torch_model import torch_recognizer
     from conformer_asr.decode.tuning import tune_share
 
-    recognizer = torch_recognizer(Experiment(exp), SearchConfig(), lm)
-    save_share(work, job, tune_share(recognizer, DecodeConfig.load(config), dev, job, jobs))
+    experiment = Experiment(exp)
+    recognizer, model = torch_recognizer(experiment, SearchConfig(), lm), experiment.load_card().model
+    save_share(work, job, tune_share(recognizer, DecodeConfig.load(config), model, dev, job, jobs))
 
 
 def tune_finish(exp: Path, lm: Path, work: Path, jobs: int, *, config: Path) -> None:

@@ -73,10 +73,10 @@ def _in_order_of(index: FeatureIndex, text: Path) -> Iterable[str]:
     return [texts[key] for key in index]
 
 
-def split_usable(examples: Examples, max_frames: int) -> tuple[Examples, list[str]]:
+def split_usable(examples: Examples, max_frames: int, subsampling: int) -> tuple[Examples, list[str]]:
     """The examples that CTC can align and memory can hold, and a line about each of the others."""
     frames = examples.frames()
-    available = np.maximum(0, encoder_frames(frames))
+    available = np.maximum(0, encoder_frames(frames, subsampling))
     needed = np.maximum(_ctc_frames(examples.tokens, available), _ctc_frames(examples.pinyin, available))
     needed = np.maximum(needed, MIN_ENCODER_FRAMES)
     usable = (frames <= max_frames) & (needed <= available)

@@ -38,7 +38,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Optimizer:
     def __init__(self, objective: JointLoss, config: OptimizerConfig) -> None:
         self._config = config
-        heads = {objective.network.ctc, objective.network.decoder.output, objective.pinyin_head}
+        heads = objective.output_layers()
         hidden = [
             module.weight for module in objective.modules() if isinstance(module, nn.Linear) and module not in heads
         ]

@@ -63,7 +63,9 @@ def train_experiment(
         def usable(store: FeatureStore, name: str, *, allow_pinyin: bool) -> Examples:
             index = FeatureIndex(store, files, checked=not ranks.is_leader)
             loaded = load_examples(index, store.data_dir / "text", tokenizer, allow_pinyin=allow_pinyin)
-            examples, excluded = split_usable(loaded, int(config.max_utterance_seconds * frames_per_second))
+            examples, excluded = split_usable(
+                loaded, int(config.max_utterance_seconds * frames_per_second), config.model.subsampling
+            )
             ranks.from_leader(lambda: _list_excluded(excluded, len(loaded), experiment, name))
             return examples
 

@@ -6,17 +6,14 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import editdistance
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.frames import encoder_frames
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.model.hardware import has_native_bf16, is_out_of_memory
-from conformer_asr.search.greedy import greedy_search
 from conformer_asr.train.augment import SpecAugment
 from conformer_asr.train.batch_plan import plan_batches
 from conformer_asr.train.batches import Batch, load_batch
@@ -204,17 +201,13 @@ class Trainer:
             log.warning(f"Left out of validation, as their batches gave {OUT_OF_MEMORY}: {' '.join(skipped)}")
         *totals, tokens, utterances = np.sum(rank_sums, axis=0)
         ctc, attention, errors = np.array(totals) / max(1, tokens) if utterances else [math.nan] * 3
-        return f"dev CTC {ctc:.3f}, attention {attention:.3f}, token errors {errors:.1%} in {utterances:.0f} utterances"
+        losses = ", ".join(f"{name} {loss:.3f}" for name, loss in (("CTC", ctc), ("attention", attention)) if loss)
+        return f"dev {losses}, {self.objective.error_name} {errors:.1%} in {utterances:.0f} utterances"
 
     def _dev_sums(self, members: Examples) -> list[float]:
         with self._autocast():
             losses = self.objective(load_batch(members, self.ranks.device))
-        rows = zip(members.tokens, losses.ctc_logits.float().cpu().numpy(), members.frames(), strict=True)
-        errors = sum(
-            editdistance.eval(tokens.tolist(), greedy_search(logits[: encoder_frames(frames)]))
-            for tokens, logits, frames in rows
-        )
-        return [losses.ctc.item(), losses.attention.item(), errors, members.tokens.lengths().sum(), len(members)]
+        return [losses.ctc.item(), losses.attention.item(), losses.errors, members.tokens.lengths().sum(), len(members)]
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.bf16)
