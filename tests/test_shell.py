@@ -72,8 +72,10 @@ def test_the_shipped_settings_load():
     assert DecodeConfig.load(ROOT / "conf/decode.yaml") == DecodeConfig()
     assert ExportConfig.load(ROOT / "conf/export.yaml") == ExportConfig()
     presets = {size.train_config for path in ROOT.glob("conf/corpus/*") for size in CorpusConfig.load(path).sizes}
-    assert {ROOT / path for path in presets} == set(ROOT.glob("conf/train/*"))
-    assert len({TrainConfig.load(ROOT / path).model for path in presets}) == len(presets)
+    by_name_only = {ROOT / f"conf/train/{name}.yaml" for name in ("large", "fastconformer", "classic")}
+    presets = {ROOT / path for path in presets} | by_name_only
+    assert presets == set(ROOT.glob("conf/train/*"))
+    assert len({TrainConfig.load(path).model for path in presets}) == len(presets)
 
 
 def test_defaults_follow_the_size_of_the_corpus():
