@@ -155,6 +155,7 @@ def test_gradient_checkpointing_reaches_the_encoder_and_changes_no_gradient():
     plain, thrifty = toy_trainer(), toy_trainer(gradient_checkpointing=True)
     assert [one.objective.network.encoder.checkpointing for one in (plain, thrifty)] == [False, True]
     torch.testing.assert_close(*(gradient_of(one, [toy_batch("cpu")]) for one in (plain, thrifty)))
+    assert_state_is(thrifty, copy_state(plain))
 
 
 def test_fp16_finds_its_scale_and_gives_the_unscaled_gradient(monkeypatch, tmp_path):

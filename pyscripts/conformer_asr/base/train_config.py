@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from conformer_asr.base.augment_config import SpecAugmentConfig
-from conformer_asr.base.model_config import LossConfig, ModelConfig
+from conformer_asr.base.model_config import NetworkConfig
 from conformer_asr.base.settings import Fraction, ProperFraction, Settings
 
 _ADAM_WEIGHT_DECAY = 1e-6
@@ -41,11 +41,9 @@ class OptimizerConfig(Settings):
         return self
 
 
-class TrainConfig(Settings):
+class TrainConfig(NetworkConfig):
     added_keys: ClassVar[tuple[str, ...]] = ("minutes", "accumulate_batches", "gradient_checkpointing")
 
-    model: ModelConfig = Field(default_factory=lambda: ModelConfig())
-    loss: LossConfig = Field(default_factory=lambda: LossConfig())
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig())
     spec_augment: SpecAugmentConfig = Field(default_factory=lambda: SpecAugmentConfig())
     epochs: PositiveInt = 20

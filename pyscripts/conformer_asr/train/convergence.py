@@ -23,8 +23,8 @@ def diagnose(points: Sequence[Point], config: TrainConfig) -> str | None:
     )
     if not settled:
         return None
-    # Dev's errors come from the CTC head, so they mean nothing if that is not trained.
-    dev = [point for point in points if {"dev_errors", "dev_ctc"} <= point.keys() and config.loss.ctc_weight]
+    # Without a CTC head the errors are teacher-forced, and low even for a model that ignores the audio.
+    dev = [point for point in points if {"dev_errors", "dev_ctc"} <= point.keys()]
     if dev and dev[-1] is now and _is_stuck(dev):
         return (
             f"dev token errors are still {now['dev_errors']:.0%} after {now['share']:.0%} of the run. Likely causes: "

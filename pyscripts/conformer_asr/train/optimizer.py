@@ -40,7 +40,7 @@ class Optimizer:
     def __init__(self, objective: JointLoss, config: OptimizerConfig, *, scale_loss: bool = False) -> None:
         self.loss_scale = LossScale(scale_loss)
         self._config = config
-        heads = {objective.network.ctc, objective.network.decoder.output, objective.pinyin_head}
+        heads = objective.output_layers()
         hidden = [
             module.weight for module in objective.modules() if isinstance(module, nn.Linear) and module not in heads
         ]

@@ -13,18 +13,18 @@ log = logging.getLogger("conformer_asr.train")
 
 
 class DevScores(NamedTuple):
-    """All but the count are per token."""
+    """The losses and errors are per token. The loss of a head that the network lacks is 0."""
 
     ctc: float
     attention: float
     errors: float
     utterances: int
+    error_name: str
 
     def __str__(self) -> str:
-        return (
-            f"dev CTC {self.ctc:.3f}, attention {self.attention:.3f}, "
-            f"token errors {self.errors:.1%} in {self.utterances} utterances"
-        )
+        named = (("CTC", self.ctc), ("attention", self.attention))
+        losses = ", ".join(f"{name} {loss:.3f}" for name, loss in named if loss)
+        return f"dev {losses}, {self.error_name} {self.errors:.1%} in {self.utterances} utterances"
 
 
 def make_point(progress: Progress, dev: DevScores | None) -> Point:
@@ -37,5 +37,6 @@ def make_point(progress: Progress, dev: DevScores | None) -> Point:
     if stretch.seconds:
         point["speed"] = stretch.audio_seconds / stretch.seconds
     if dev:
-        point |= {"dev_ctc": dev.ctc, "dev_attention": dev.attention, "dev_errors": dev.errors}
+        point |= {key: loss for key, loss in (("dev_ctc", dev.ctc), ("dev_attention", dev.attention)) if loss}
+        point["dev_errors"] = dev.errors
     return {key: value for key, value in point.items() if math.isfinite(value)}

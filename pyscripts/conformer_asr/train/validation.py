@@ -1,12 +1,9 @@
-"""The losses and the greedy token errors on dev."""
+"""The losses and the token errors on dev."""
 
-import editdistance
 import numpy as np
 import torch
 
-from conformer_asr.base.frames import encoder_frames
 from conformer_asr.model.hardware import is_out_of_memory
-from conformer_asr.search.greedy import greedy_search
 from conformer_asr.train.batch_plan import plan_batches
 from conformer_asr.train.batches import load_batch
 from conformer_asr.train.examples import Examples
@@ -40,15 +37,10 @@ def validate(stepper: Stepper, examples: Examples, batch_frames: int) -> DevScor
         log.warning(f"Left out of validation, as their batches gave {OUT_OF_MEMORY}: {' '.join(skipped)}")
     *totals, tokens, utterances = np.sum(rank_sums, axis=0).tolist()
     ctc, attention, errors = (total / max(1, tokens) for total in totals)
-    return DevScores(ctc, attention, errors, int(utterances)) if utterances else None
+    return DevScores(ctc, attention, errors, int(utterances), stepper.objective.error_name) if utterances else None
 
 
 def _dev_sums(stepper: Stepper, members: Examples) -> list[float]:
     with stepper.autocast():
         losses = stepper.objective(load_batch(members, stepper.ranks.device))
-    rows = zip(members.tokens, losses.ctc_logits.float().cpu().numpy(), members.frames(), strict=True)
-    errors = sum(
-        editdistance.eval(tokens.tolist(), greedy_search(logits[: encoder_frames(frames)]))
-        for tokens, logits, frames in rows
-    )
-    return [losses.ctc.item(), losses.attention.item(), errors, members.tokens.lengths().sum(), len(members)]
+    return [losses.ctc.item(), losses.attention.item(), losses.errors, members.tokens.lengths().sum(), len(members)]
