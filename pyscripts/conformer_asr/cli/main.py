@@ -30,7 +30,17 @@ _COMMAND_MODULES = (
     launch_commands,
     recipe_commands,
 )
-_TRAIN_MODULES = ("PIL", "kaldiio", "onnx", "pypinyin", "safetensors", "sentencepiece", "torch")
+_TRAIN_MODULES = (
+    "PIL",
+    "kaldiio",
+    "matplotlib",
+    "onnx",
+    "pypinyin",
+    "safetensors",
+    "sentencepiece",
+    "tensorboardX",
+    "torch",
+)
 
 
 def main() -> NoReturn:
