@@ -13,6 +13,12 @@ model:
 loss:
   ctc_weight: 0.3
   intermediate_weight: 0
+optimizer:
+  name: adam
+  betas: [0.9, 0.98]
+  schedule: noam
+  learning_rate: 0.002
+  weight_decay: 0.000001
 spec_augment:
   frequency_width: 27
   time_width: 40
