@@ -14,18 +14,18 @@ def wait_for_lock(descriptor: int, name: str) -> None:
     lock(descriptor, name, wait=True)
 
 
-def _store(data_dir: Path, fbank_config: Path) -> "FeatureStore":
+def _store(data_dir: Path, fbank_config: Path, arks: bool) -> "FeatureStore":
     from conformer_asr.base.config import FbankConfig
     from conformer_asr.features.store import FeatureStore
 
-    return FeatureStore(data_dir, FbankConfig.load(fbank_config))
+    return FeatureStore(data_dir, FbankConfig.load(fbank_config), arks=arks)
 
 
-def fbank_begin(data_dir: Path, *, config: Path, force: bool) -> None:
+def fbank_begin(data_dir: Path, *, config: Path, force: bool, arks: bool = True) -> None:
     """Prints "current" if there is nothing to compute."""
     from conformer_asr.features.archive import begin_extraction
 
-    store = _store(data_dir, config)
+    store = _store(data_dir, config, arks)
     if not force and store.is_current():
         store.link()
         print("current")
@@ -33,16 +33,22 @@ def fbank_begin(data_dir: Path, *, config: Path, force: bool) -> None:
         begin_extraction(store)
 
 
-def fbank_job(data_dir: Path, job: int, jobs: int, *, config: Path) -> None:
+def fbank_job(data_dir: Path, job: int, jobs: int, *, config: Path, arks: bool = True) -> None:
     from conformer_asr.features.archive import extract_share
 
-    extract_share(_store(data_dir, config), job, jobs)
+    extract_share(_store(data_dir, config, arks), job, jobs)
 
 
-def fbank_finish(data_dir: Path, jobs: int, *, config: Path) -> None:
+def fbank_finish(data_dir: Path, jobs: int, *, config: Path, arks: bool = True) -> None:
     from conformer_asr.features.archive import finish_extraction
 
-    finish_extraction(_store(data_dir, config), jobs)
+    finish_extraction(_store(data_dir, config, arks), jobs)
+
+
+def add_noise(data_dir: Path, destination: Path, *, noise_dir: str, rir_dir: str, snr: str, seed: int) -> None:
+    from conformer_asr.tools.add_noise import add_noise
+
+    add_noise(data_dir, destination, noise_dir=noise_dir, rir_dir=rir_dir, snr=snr, seed=seed)
 
 
 def tune_job(exp: Path, lm: Path, dev: Path, work: Path, job: int, jobs: int, *, config: Path) -> None:
@@ -117,6 +123,7 @@ COMMANDS = (
     fbank_begin,
     fbank_job,
     fbank_finish,
+    add_noise,
     tune_job,
     tune_finish,
     decode_job,

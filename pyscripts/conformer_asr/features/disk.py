@@ -14,6 +14,8 @@ _TABLE_BYTES = 400  # for each utterance, in the tables and the jobs' records
 
 def estimated_bytes(store: FeatureStore) -> int:
     config = store.config
+    if not store.arks:
+        return 2 * _TABLE_BYTES * len(read_signals(store.data_dir))
     if (store.data_dir / "utt2dur").exists():
         durations = read_durations(store.data_dir)
         count, seconds = len(durations), sum(durations.values())
@@ -34,7 +36,8 @@ def check_disk_space(store: FeatureStore) -> None:
     store.folder.parent.mkdir(exist_ok=True)
     needed, free = estimated_bytes(store), shutil.disk_usage(store.folder.parent).free
     if needed > free:
-        hint = "" if store.config.compress else ", or set 'compress: true' in the --fbank-config, to need a quarter"
+        can_shrink = store.arks and not store.config.compress
+        hint = ", or set 'compress: true' in the --fbank-config, to need a quarter" if can_shrink else ""
         raise UserError(
             f"The features of {store.data_dir} need about {needed / 1e6:,.0f} MB, and only {free / 1e6:,.0f} MB is "
             f"free. Free some space, or make {store.folder.parent} a link to a folder on a larger disk{hint}."

@@ -17,7 +17,6 @@ from conformer_asr.data.tables import iter_table
 from conformer_asr.features.store import FeatureStore
 
 _NO_LINE = (0, "", "")
-_FIX = "Run steps/make_fbank.sh on it (stage 1)."
 
 
 class FeatureIndex:
@@ -27,17 +26,20 @@ class FeatureIndex:
     `checked` says that another process is checking the store, which looks at every audio file.
     """
 
+    _TABLE = "feats.scp"
+    _FIX = "Run steps/make_fbank.sh on it (stage 1)."
+
     def __init__(self, store: FeatureStore, files: ExitStack, *, checked: bool = False) -> None:
         if not checked and not store.is_current():
-            raise UserError(f"{store.data_dir} has no current features. {_FIX}")
+            raise UserError(f"{store.data_dir} has no current features. {self._FIX}")
         self._store = store
         self._keys, self._key_bounds = bytearray(), array("q", [0])
         self._ark_numbers, self._offsets, frames = array("i"), array("q"), array("i")
         arks: dict[str, int] = {}
-        places, counts = iter_table(store.folder / "feats.scp"), iter_table(store.folder / "utt2num_frames")
+        places, counts = iter_table(store.folder / self._TABLE), iter_table(store.folder / "utt2num_frames")
         for (_, key, place), (_, counted_key, count) in zip_longest(places, counts, fillvalue=_NO_LINE):
             if key != counted_key:
-                raise self._damaged(f"feats.scp and utt2num_frames differ at '{key or counted_key}'")
+                raise self._damaged(f"{self._TABLE} and utt2num_frames differ at '{key or counted_key}'")
             ark, _, offset = place.rpartition(":")
             self._keys += key.encode()
             self._key_bounds.append(len(self._keys))
@@ -56,10 +58,9 @@ class FeatureIndex:
     def __iter__(self) -> Iterator[str]:
         return (self._keys[start:end].decode() for start, end in pairwise(self._key_bounds))
 
-    def read(self, row: int) -> np.ndarray:
-        """The (frames, dim) matrix, which may be read-only."""
-        ark = self._arks[self._ark_numbers[row]]
-        ark.seek(self._offsets[row])
+    def read(self, row: int, random: np.random.Generator | None = None) -> np.ndarray:
+        """The (frames, dim) matrix, which may be read-only. Only an index of audio has a use for `random`."""
+        ark = self._file_at(row)
         try:
             matrix = read_matrix_or_vector(ark)
         except (AssertionError, ValueError, struct.error):  # kaldiio's ways to refuse
@@ -68,9 +69,14 @@ class FeatureIndex:
             raise self._damaged(f"{ark.name} does not hold the matrix of '{self.key(row)}'")
         return matrix.astype(np.float32, copy=False)
 
+    def _file_at(self, row: int) -> BinaryIO:
+        ark = self._arks[self._ark_numbers[row]]
+        ark.seek(self._offsets[row])
+        return ark
+
     def _damaged(self, problem: str) -> UserError:
         store = self._store
-        return UserError(f"{store.data_dir} has damaged features: {problem}. Delete {store.folder}. {_FIX}")
+        return UserError(f"{store.data_dir} has damaged features: {problem}. Delete {store.folder}. {self._FIX}")
 
 
 def _open_all(paths: Collection[str], files: ExitStack) -> list[BinaryIO]:

@@ -9,13 +9,17 @@ from conformer_asr.data.datadir import FEATURE_LINKS, data_digest, has_features_
 
 CMVN_FILE = "cmvn.ark"
 RECORD_FILE = "features.json"
+CLIPS_FILE = "clips.scp"  # in place of feats.scp, in a store without arks
 
 
 class FeatureStore:
-    def __init__(self, data_dir: Path, config: FbankConfig) -> None:
+    """Without `arks` it holds no matrices, only their sizes and statistics, and where their audio lies."""
+
+    def __init__(self, data_dir: Path, config: FbankConfig, *, arks: bool = True) -> None:
         self.data_dir = data_dir
         self.config = config
-        self.folder = data_dir / "feats" / digest(config.as_dict())[:8]
+        self.arks = arks
+        self.folder = data_dir / "feats" / (digest(config.as_dict())[:8] + ("" if arks else "-on-the-fly"))
 
     def origin(self) -> dict[str, str]:
         """All that the files depend on, beside the settings. feats.scp holds absolute paths, so the place counts."""
@@ -38,6 +42,8 @@ class FeatureStore:
 
     def links(self) -> dict[Path, Path]:
         """The places where Kaldi looks, and what each leads to."""
+        if not self.arks:
+            return {}
         names = [CMVN_FILE] if has_features_only(self.data_dir) else FEATURE_LINKS  # there, feats.scp is the input
         return {self.data_dir / name: self.folder / name for name in names}
 

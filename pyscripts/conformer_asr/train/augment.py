@@ -19,7 +19,7 @@ class SpecAugment:
         self._mean = mean
         self._frames_per_second = fbank.frames_per_second
         self._is_spectrum = fbank.is_spectrum
-        self._random = random
+        self.random = random
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """A distorted copy, of the same shape."""
@@ -29,12 +29,12 @@ class SpecAugment:
         if config.time_warp:
             # Each knot moves by less than half the distance to the next, so the warp never folds over.
             knots = max(3, round(frames / self._frames_per_second / _WARP_KNOT_SECONDS) + 1)
-            features = _warp(features, self._random.uniform(-0.5, 0.5, knots) * config.time_warp * frames / (knots - 1))
+            features = _warp(features, self.random.uniform(-0.5, 0.5, knots) * config.time_warp * frames / (knots - 1))
         if config.frequency_warp and self._is_spectrum:
-            features = _warp(features.T, self._random.uniform(-1, 1, _FREQUENCY_KNOTS) * config.frequency_warp).T
+            features = _warp(features, self.random.uniform(-1, 1, _FREQUENCY_KNOTS) * config.frequency_warp, axis=1)
         if config.equaliser and self._is_spectrum:
-            level = self._random.normal(0, config.equaliser)
-            features += _through(level + self._random.normal(0, config.equaliser, _EQUALISER_KNOTS), bins)
+            level = self.random.normal(0, config.equaliser)
+            features += _through(level + self.random.normal(0, config.equaliser, _EQUALISER_KNOTS), bins)
         self._mask(features)
         return features
 
@@ -45,12 +45,12 @@ class SpecAugment:
             band = self._span(bins, min(self._config.frequency_width, bins))
             features[:, band] = self._mean[band]
         expected_masks = self._config.time_masks_per_second * frames / self._frames_per_second
-        for _ in range(int(expected_masks + self._random.random())):
+        for _ in range(int(expected_masks + self.random.random())):
             features[self._span(frames, min(self._config.time_width, int(frames * _MAX_TIME_SHARE)))] = self._mean
 
     def _span(self, size: int, max_width: int) -> slice:
-        width = self._random.integers(max_width + 1)
-        start = self._random.integers(size - width + 1)
+        width = self.random.integers(max_width + 1)
+        start = self.random.integers(size - width + 1)
         return slice(start, start + width)
 
 
@@ -59,9 +59,15 @@ def _through(knots: np.ndarray, size: int) -> np.ndarray:
     return np.interp(np.linspace(0, len(knots) - 1, size), np.arange(len(knots)), knots).astype(np.float32)
 
 
-def _warp(rows: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Resamples the rows, moved by `shifts` at the inner knots. The first and the last row stay."""
-    shifts[[0, -1]] = 0
-    places = np.clip(np.arange(len(rows), dtype=np.float32) + _through(shifts, len(rows)), 0, len(rows) - 1)
-    below = np.minimum(places.astype(int), len(rows) - 2)
-    return rows[below] + (places - below).astype(np.float32)[:, None] * (rows[below + 1] - rows[below])
+def _warp(features: np.ndarray, shifts: np.ndarray, axis: int = 0) -> np.ndarray:
+    """Resamples along `axis`, moved by `shifts` at the inner knots. The two ends stay."""
+    size = features.shape[axis]
+    shifts[0] = shifts[-1] = 0
+    places = (np.arange(size, dtype=np.float32) + _through(shifts, size)).clip(0, size - 1)
+    below = np.minimum(places.astype(int), size - 2)
+    shares = (places - below).astype(np.float32)
+    lower, warped = features.take(below, axis), features.take(below + 1, axis)
+    warped -= lower
+    warped *= shares if axis else shares[:, None]
+    warped += lower
+    return warped

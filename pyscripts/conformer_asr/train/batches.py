@@ -24,7 +24,8 @@ class Batch(NamedTuple):
 
 
 def load_batch(examples: Examples, device: torch.device, augment: SpecAugment | None = None) -> Batch:
-    matrices = examples.features()
+    """All augmentation of the batch draws from the generator of `augment`."""
+    matrices = examples.features(augment.random if augment else None)
     features = np.zeros((len(matrices), max(map(len, matrices)), matrices[0].shape[1]), np.float32)
     for row, matrix in zip(features, matrices, strict=True):
         row[: len(matrix)] = augment(matrix) if augment else matrix

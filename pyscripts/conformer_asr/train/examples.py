@@ -1,7 +1,8 @@
 """Pairs features with their targets, and sets aside what cannot be trained on."""
 
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Self
@@ -17,6 +18,7 @@ from conformer_asr.text.tokenizer import Tokenizer
 from conformer_asr.train.targets import is_mostly_chinese, pinyin_targets, token_targets
 
 MIN_ENCODER_FRAMES = 2  # BatchNorm needs two values, and an utterance may be alone in its batch
+_PERTURBED_ID = re.compile(r"sp(?!1\.0+-)\d\.\d+-")
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,13 @@ class Examples:
     def ids(self) -> list[str]:
         return [self.index.key(row) for row in self.rows]
 
-    def features(self) -> list[np.ndarray]:
-        return [self.index.read(row) for row in self.rows]
+    def features(self, random: np.random.Generator | None = None) -> list[np.ndarray]:
+        """With `random`, an index that has noise and reverberation adds them."""
+        return [self.index.read(row, random) for row in self.rows]
 
     def select(self, numbers: np.ndarray) -> Self:
         tokens, pinyin = self.tokens.select(numbers), self.pinyin.select(numbers)
-        return type(self)(self.index, self.rows[numbers], tokens, pinyin, self.pinyin_size)
+        return replace(self, rows=self.rows[numbers], tokens=tokens, pinyin=pinyin)
 
 
 def load_examples(index: FeatureIndex, text: Path, tokenizer: Tokenizer, *, allow_pinyin: bool = False) -> Examples:
@@ -71,6 +74,12 @@ def _in_order_of(index: FeatureIndex, text: Path) -> Iterable[str]:
     unpaired = sorted(texts.keys() ^ set(index))
     raise_problems(f"In {text.parent}, these utterances have a line in text or have features, but not both:", unpaired)
     return [texts[key] for key in index]
+
+
+def at_original_speed(examples: Examples) -> Examples:
+    """Without the copies that speed perturbation made."""
+    original = np.fromiter((not _PERTURBED_ID.match(key) for key in examples.index), bool)
+    return examples.select(np.flatnonzero(original[examples.rows]))
 
 
 def split_usable(examples: Examples, max_frames: int) -> tuple[Examples, list[str]]:
