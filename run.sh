@@ -60,8 +60,9 @@ fi
 if begin_stage 1; then
   utils/perturb_data_dir_speed_3way.sh "$data/train" "$data/train_sp"
   for name in train_sp $eval_sets; do
+    [ "$name" = train_sp ] && arks=$train_arks || arks=true
     steps/make_fbank.sh --nj "$nj" --cmd "${cmd:-$train_cmd}" --fbank-config "$fbank_config" --force "$named" \
-      "$data/$name"
+      --arks "$arks" "$data/$name"
   done
   end_stage
 fi

@@ -3,7 +3,7 @@
 
 # Set by conformer-asr, as are the options that were left empty.
 url='' own_data='' source_encoding='' start_dir='' data='' exp='' lang='' lm_dir='' lm_file='' eval_sets=''
-started='' data_id=''
+started='' data_id='' train_arks=''
 
 given_options=("caller_dir=$OLDPWD")
 for option_name in $option_names; do

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from conformer_asr.base.augment_config import SpecAugmentConfig
+from conformer_asr.base.augment_config import AugmentConfig, SpecAugmentConfig
 from conformer_asr.base.model_config import LossConfig, ModelConfig
 from conformer_asr.base.settings import Fraction, ProperFraction, Settings
 
@@ -19,10 +19,13 @@ class OptimizerConfig(Settings):
 
 
 class TrainConfig(Settings):
+    added_keys = ("augment",)
+
     model: ModelConfig = Field(default_factory=lambda: ModelConfig())
     loss: LossConfig = Field(default_factory=lambda: LossConfig())
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig())
     spec_augment: SpecAugmentConfig = Field(default_factory=lambda: SpecAugmentConfig())
+    augment: AugmentConfig = AugmentConfig()
     epochs: PositiveInt = 20
     average_epochs: PositiveInt = 3
     batch_seconds: PositiveFloat = 30

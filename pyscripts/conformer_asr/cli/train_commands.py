@@ -23,6 +23,7 @@ def train(
     """Trains. With --check-only true it prints the GPUs that each node needs, or nothing if the model is trained."""
     from conformer_asr.base.config import FbankConfig
     from conformer_asr.base.experiment import Experiment
+    from conformer_asr.features.experiment_sounds import sounds_setup
     from conformer_asr.features.store import FeatureStore
     from conformer_asr.recipe.training_setup import data_setup, load_train_config, settings_setup
     from conformer_asr.train import torchrun
@@ -34,9 +35,11 @@ def train(
         machines = choose_machines(device, ngpu, num_nodes)
         settings = load_train_config(config, epochs)
         fbank = FbankConfig.load(fbank_config)
-        train_store, dev_store = FeatureStore(train_dir, fbank), FeatureStore(dev_dir, fbank)
+        train_store = FeatureStore(train_dir, fbank, arks=settings.augment.uses_arks)
+        dev_store = FeatureStore(dev_dir, fbank)
         setup = settings_setup(settings, train_store.config, seed) | data_setup(train_store, lang)
         experiment = Experiment(exp)
+        setup |= sounds_setup(settings.augment, experiment)
         if check_only:
             experiment.refuse_changed_setup(setup)
             if experiment.weights.exists():

@@ -88,7 +88,9 @@ class Plan:
         write_json(self._parts_file, self.corpus.kept_by_tag())
 
     def store(self, name: str) -> FeatureStore:
-        return FeatureStore(self.data / name, self.fbank)
+        return FeatureStore(
+            self.data / name, self.fbank, arks=name != "train_sp" or self.train_config.augment.uses_arks
+        )
 
     @cached_property
     def hours(self) -> float:
@@ -189,4 +191,5 @@ class Plan:
             variables |= {"nbpe": self.nbpe, "lang": self.lang, "lm_order": self.lm_order, "lm_dir": self.lm}
             variables |= {"train_config": self.train_config_path, "epochs": self.train_config.epochs}
             variables |= {"fbank_config": self.fbank_config_path, "lm_file": lm_file(self.lm)}
+            variables |= {"train_arks": str(self.train_config.augment.uses_arks).lower()}
         return variables

@@ -10,6 +10,7 @@ from conformer_asr.base.config import MAX_LM_ORDER, FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import digest, link_latest, lock, read_json, write_json
 from conformer_asr.base.settings import differences
+from conformer_asr.features.experiment_sounds import sounds_setup
 from conformer_asr.recipe.corpus import OwnCorpus
 from conformer_asr.recipe.options import DEFAULT_FBANK_CONFIG, split_list
 from conformer_asr.recipe.plan import Plan
@@ -50,6 +51,8 @@ def start_run(plan: Plan) -> None:
     has_parts = not isinstance(plan.corpus, OwnCorpus)
     if has_parts and trained_on and set(split_list(trained_on)) != set(plan.corpus.parts["train"]):
         experiment.refuse([f"--train, which was {trained_on}"])
+    if plan.options.train_config:  # the corpus's own preset is known only after stage 0
+        experiment.refuse_changed_setup(sounds_setup(plan.train_config.augment, experiment))
     for number in range(plan.run.stage or 0):
         stage = describe_stage(plan, number)
         if reason := _why_not_current(stage, _inputs(plan, stage, number)):

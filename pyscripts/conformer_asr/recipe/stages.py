@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from conformer_asr.base.outputs import content_digest
 from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, data_digest, table_paths
+from conformer_asr.features.experiment_sounds import sounds_setup
 from conformer_asr.features.store import CMVN_FILE
 from conformer_asr.prepare.facts import FACTS_FILE
 from conformer_asr.recipe.corpus import BuiltInCorpus
@@ -119,7 +120,11 @@ def _train(plan: Plan) -> Stage:
 
     def inputs() -> dict[str, Any]:
         settings = settings_setup(plan.train_config, plan.fbank, plan.options.seed)
-        return settings | data_setup(plan.store("train_sp"), plan.lang)
+        return (
+            settings
+            | data_setup(plan.store("train_sp"), plan.lang)
+            | sounds_setup(plan.train_config.augment, experiment)
+        )
 
     return Stage("training", _stamp(plan, "4"), inputs, lambda: _files(experiment.weights, experiment.card))
 

@@ -19,13 +19,14 @@ from conformer_asr.base.experiment import Experiment, ModelCard
 from conformer_asr.base.outputs import atomic_path, locked, write_bytes, write_json, write_lines
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.features.archive import read_cmvn
-from conformer_asr.features.index import FeatureIndex
+from conformer_asr.features.experiment_sounds import open_index
 from conformer_asr.features.store import CMVN_FILE, FeatureStore
 from conformer_asr.model.hardware import is_out_of_memory
 from conformer_asr.model.network import Network
 from conformer_asr.text.tokenizer import Tokenizer
 from conformer_asr.train.checkpoints import Checkpoints, save_tensors
-from conformer_asr.train.examples import Examples, load_examples, split_usable
+from conformer_asr.train.examples import Examples, at_original_speed, load_examples, split_usable
+from conformer_asr.train.joining import longest_input
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.ranks import Ranks
 from conformer_asr.train.trainer import Trainer, log
@@ -61,8 +62,10 @@ def train_experiment(
         frames_per_second = train.config.frames_per_second
 
         def usable(store: FeatureStore, name: str, *, allow_pinyin: bool) -> Examples:
-            index = FeatureIndex(store, files, checked=not ranks.is_leader)
+            index = open_index(store, files, config.augment, experiment, checked=not ranks.is_leader)
             loaded = load_examples(index, store.data_dir / "text", tokenizer, allow_pinyin=allow_pinyin)
+            if name == "train" and not config.augment.speed_perturbation:
+                loaded = at_original_speed(loaded)
             examples, excluded = split_usable(loaded, int(config.max_utterance_seconds * frames_per_second))
             ranks.from_leader(lambda: _list_excluded(excluded, len(loaded), experiment, name))
             return examples
@@ -95,7 +98,8 @@ def train_experiment(
         trainer.fit(train_examples, dev_examples, checkpoints, setup["seed"])
 
         if ranks.is_leader:
-            longest = max(int(MIN_LIMIT_SECONDS * frames_per_second), int(train_examples.frames().max()))
+            seen = longest_input(train_examples, config, train.config, setup["seed"], config.epochs)
+            longest = max(int(MIN_LIMIT_SECONDS * frames_per_second), seen)
             write_json(experiment.card, ModelCard(model=config.model, fbank=train.config, max_frames=longest).as_dict())
             save_tensors(experiment.weights, checkpoints.average())
             averaged = ", ".join(map(str, checkpoints.epochs()))

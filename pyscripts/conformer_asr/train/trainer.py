@@ -23,6 +23,7 @@ from conformer_asr.train.batches import Batch, load_batch
 from conformer_asr.train.checkpoints import Checkpoints, Progress
 from conformer_asr.train.endings import Stopped
 from conformer_asr.train.examples import Examples
+from conformer_asr.train.joining import epoch_examples
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.optimizer import Optimizer, learning_rate_at
 from conformer_asr.train.ranks import GradientAverager, Ranks
@@ -136,6 +137,7 @@ class Trainer:
         """Advances `progress` to the end of its epoch, and returns the seconds of audio that this took."""
         ranks = self.ranks
         # All randomness follows from the seed, the epoch and the batch's place, so resuming changes nothing.
+        examples = epoch_examples(examples, self.config, self._fbank, seed, progress.epoch)
         plan = plan_batches(examples.frames(), self._batch_frames, np.random.default_rng([seed, progress.epoch]))
         mean = self.objective.network.encoder.frontend.mean.cpu().numpy()
 
