@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from conformer_asr.base.augment_config import SpecAugmentConfig
+from conformer_asr.base.augment_config import AugmentConfig, SpecAugmentConfig
 from conformer_asr.base.model_config import NetworkConfig
 from conformer_asr.base.settings import Fraction, ProperFraction, Settings
 
@@ -42,10 +42,11 @@ class OptimizerConfig(Settings):
 
 
 class TrainConfig(NetworkConfig):
-    added_keys: ClassVar[tuple[str, ...]] = ("minutes", "accumulate_batches", "gradient_checkpointing")
+    added_keys: ClassVar[tuple[str, ...]] = ("minutes", "accumulate_batches", "gradient_checkpointing", "augment")
 
     optimizer: OptimizerConfig = Field(default_factory=lambda: OptimizerConfig())
     spec_augment: SpecAugmentConfig = Field(default_factory=lambda: SpecAugmentConfig())
+    augment: AugmentConfig = AugmentConfig()
     epochs: PositiveInt = 20
     minutes: PositiveFloat | None = None  # in place of epochs
     average_epochs: PositiveInt = 3

@@ -21,6 +21,7 @@ from conformer_asr.train.checkpoints import Checkpoints
 from conformer_asr.train.endings import Stopped
 from conformer_asr.train.examples import Examples
 from conformer_asr.train.feeder import Feeder, Loaded
+from conformer_asr.train.joining import epoch_examples
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.points import DevScores, log, make_point
 from conformer_asr.train.progress import Progress, Stretch
@@ -95,6 +96,7 @@ class Trainer(Stepper):
         """Advances `progress` to the end of its epoch, or of the budget."""
         ranks, budget = self.ranks, self._budget
         # All randomness follows from the seed, the epoch and the batch's place, so resuming changes nothing.
+        examples = epoch_examples(examples, self.config, self._fbank, seed, progress.epoch)
         plan = plan_batches(examples.frames(), self._batch_frames, np.random.default_rng([seed, progress.epoch]))
         mean = self.objective.network.encoder.frontend.mean.cpu().numpy()
 
