@@ -181,13 +181,13 @@ def test_joining_uses_each_utterance_once_and_can_be_aligned(share):
     frames = random.integers(20, 800, 1000)
     # Equal tokens, and as many as fit, are the hardest to align.
     tokens = [[3] * (count // 8) for count in frames - random.integers(0, 8, 1000)]
-    examples, _ = split_usable(examples_of(Utterances(frames), tokens), 1000)
+    examples, _ = split_usable(examples_of(Utterances(frames), tokens), 1000, 4)
     config = TrainConfig(augment={"join_share": share, "join_max_seconds": 9})
     epochs = [epoch_examples(examples, config, FBANK, 0, epoch) for epoch in (1, 2, 1)]
     joined = epochs[0]
     assert sorted("+".join(joined.ids()).split("+")) == sorted(examples.ids())
     assert len(examples) - len(joined) == round(share * len(examples) / 2)
-    assert split_usable(joined, 900)[1] == []
+    assert split_usable(joined, 900, 4)[1] == []
     assert joined.ids() == epochs[2].ids()
     assert (joined.ids() != epochs[1].ids()) == (len(joined) < len(examples))
     assert longest_input(examples, config, FBANK, 0, 2) == max(epoch.frames().max() for epoch in epochs)

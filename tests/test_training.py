@@ -30,7 +30,7 @@ from conformer_asr.train.batch_plan import plan_batches
 from conformer_asr.train.checkpoints import Checkpoints
 from conformer_asr.train.endings import Stopped
 from conformer_asr.train.machines import Machines, choose_machines
-from conformer_asr.train.optimizer import orthogonalise
+from conformer_asr.train.muon import orthogonalise
 from conformer_asr.train.progress import Progress
 from conformer_asr.train.ranks import Ranks
 from conformer_asr.train.schedule import learning_rate_at

@@ -2,49 +2,32 @@
 
 import argparse
 import itertools
-import os
-import resource
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import soundfile
-import torch
 
 from conformer_asr.data.audio import AUDIO_SUFFIXES, read_audio
 from conformer_asr.data.tables import write_table
-from conformer_asr.model.hardware import has_native_bf16
 from conformer_asr.prepare.entries import walk_files
-from support import DEMO, ROOT, TOOLS, reference_program
+from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, output_of
+from support import DEMO, ROOT, reference_program
+from time_to_wer import time_to_wer
 
 HERE = Path(__file__).parent
 OURS = [sys.executable, HERE / "ours.py"]
-ESPNET = [TOOLS / "espnet/bin/python", HERE / "espnet_peer.py"]
+ESPNET = [ESPNET_PYTHON, HERE / "espnet_peer.py"]
 DISTINCT_FILES = 300
-
-
-def output_of(*command):
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
-    if result.returncode:
-        sys.exit(result.stderr)
-    return result.stdout
 
 
 def speed_of(*command):
     return float(output_of(*command).splitlines()[-1])
 
 
-def cpu_seconds_of(*command):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    output_of(*command)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def train_step(work, options):
     """Each side at its faster precision."""
-    precisions = ["fp32", "bf16"] if has_native_bf16(torch.device("cpu")) else ["fp32"]
+    precisions = sorted({"fp32", faster_precision()})
     ours, peer = (max(speed_of(*side, "train_step", one) for one in precisions) for side in (OURS, ESPNET))
     return f"Training step ({' or '.join(precisions)})", "ESPnet", ours, peer
 
@@ -78,14 +61,17 @@ def fbank(work, options):
 
 
 def main():
-    rows = {row.__name__: row for row in (train_step, fbank, int8_encoder)}
+    rows = {row.__name__: row for row in (train_step, fbank, int8_encoder, time_to_wer)}
     parser = argparse.ArgumentParser(prog="tests/bench/run.sh", description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(rows)}; all by default")
     parser.add_argument("--audio", type=Path, default=DEMO, help="a folder of speech to repeat for fbank")
     parser.add_argument("--hours", type=float, default=20, help="of audio for fbank")
+    parser.add_argument("--an4", type=Path, help="a copy of AN4; without one, time_to_wer is left out")
     options = parser.parse_args()
+    if not options.an4:
+        del rows["time_to_wer"]
     if unknown := set(options.rows) - set(rows):
-        parser.error(f"no such row: {', '.join(unknown)}")
+        parser.error(f"no such row, or it needs --an4: {', '.join(unknown)}")
     print("Seconds of audio per CPU second\n\n| Work | Ours | Peer | Ratio |\n|---|---|---|---|", flush=True)
     for name in options.rows or rows:
         with tempfile.TemporaryDirectory() as work:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Times conformer-asr against its peers on one core. Run it on an idle machine.
-# Usage: tests/bench/run.sh [--audio FOLDER] [--hours N] [train_step] [fbank] [int8_encoder]
+# Usage: tests/bench/run.sh [--audio FOLDER] [--hours N] [--an4 DIR] [train_step] [fbank] [int8_encoder] [time_to_wer]
 set -euo pipefail
 
 root=$(CDPATH='' cd -P "$(dirname "$0")/../.." && pwd)

@@ -10,6 +10,7 @@ import kaldiio
 import numpy as np
 from kaldiio.matio import read_matrix_or_vector
 
+from conformer_asr.base.allocator import keep_freed_memory
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.jobs import job_share, load_shares, save_share
 from conformer_asr.base.outputs import digest, partial_path, publish, read_json, remove, write_json
@@ -44,6 +45,7 @@ def begin_extraction(store: FeatureStore) -> None:
 def extract_share(store: FeatureStore, job: int, jobs: int) -> None:
     """One job: its ark, and a record of where each matrix lies and of its share of the CMVN statistics."""
     work = partial_path(store.folder)
+    keep_freed_memory()
     fbank = Fbank(store.config)
     groups = job_share(group_by_recording(read_signals(store.data_dir).items()), job, jobs)
     file_checksum = lru_cache(1)(lambda path: zlib.crc32(Path(path).read_bytes()))

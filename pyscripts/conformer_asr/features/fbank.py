@@ -13,8 +13,8 @@ INT16_SCALE = 32768
 ENERGY_FLOOR = np.finfo(np.float32).eps
 CEPSTRAL_LIFTER = 22
 _DELTA_TAPS = np.arange(-2, 3) / 10
-_BLOCK_FRAMES = 128  # the work arrays of one block stay in the CPU's cache
-_FILTERS_PER_BAND = 20
+_BLOCK_FRAMES = 256  # the work arrays of one block stay in the CPU's cache
+_FILTERS_PER_BAND = 16
 
 
 class Fbank:

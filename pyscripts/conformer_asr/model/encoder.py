@@ -6,7 +6,7 @@ from a FrameContext. A chunk mask, a cache or another position encoding changes 
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -24,13 +24,27 @@ from conformer_asr.model.attention import (
     distance_bias,
     distance_table,
 )
+from conformer_asr.model.depthwise import convolve_frames
 from conformer_asr.model.layers import MASK_BIAS, Dropout, FeedForward, padding_bias, valid_frames
+
+
+class RealRows(NamedTuple):
+    """Numbers the frames of a batch, all in one row, with and without the padding."""
+
+    among_all: Tensor  # the place of each real frame
+    among_real: Tensor  # the place of each frame, or for padding that of the last real one
+
+    @classmethod
+    def of(cls, valid: Tensor) -> Self:
+        is_real = valid.flatten() > 0
+        return cls(is_real.nonzero()[:, 0], is_real.cumsum(0) - 1)
 
 
 class FrameContext(NamedTuple):
     valid: Tensor  # (batch, frames, 1)
     attention_bias: Tensor  # broadcasts to (batch, heads, queries, keys)
     positions: Positions
+    real_rows: RealRows | None  # in training
 
 
 class Frontend(nn.Module):
@@ -70,7 +84,6 @@ class ConvolutionModule(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(config.dim)
         self.expand = nn.Linear(config.dim, 2 * config.dim)
-        # Two-dimensional, so that it reads (batch, frames, channels) memory in place.
         kernel, padding = (1, config.kernel_size), (0, config.kernel_size // 2)
         self.depthwise = nn.Conv2d(config.dim, config.dim, kernel, padding=padding, groups=config.dim, bias=False)
         self.batch_norm = nn.BatchNorm1d(config.dim) if config.convolution_norm == "batch" else None
@@ -81,9 +94,9 @@ class ConvolutionModule(nn.Module):
     def forward(self, x: Tensor, context: FrameContext) -> Tensor:
         x = functional.glu(self.expand(self.norm(x)))
         x = x * context.valid.to(x.dtype)
-        x = self.depthwise(x[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        x = convolve_frames(self.depthwise, x)
         if self.batch_norm:
-            x = _normalise_real_frames(self.batch_norm, x, context.valid)
+            x = _normalise_real_frames(self.batch_norm, x, context.real_rows)
         if self.layer_norm:
             x = self.layer_norm(x)
         return self.dropout(self.contract(functional.silu(x)))
@@ -97,13 +110,12 @@ class ConvolutionModule(nn.Module):
             self.batch_norm = None
 
 
-def _normalise_real_frames(norm: nn.BatchNorm1d, x: Tensor, valid: Tensor) -> Tensor:
+def _normalise_real_frames(norm: nn.BatchNorm1d, x: Tensor, real: RealRows | None) -> Tensor:
     """Padding stays out of the statistics."""
     rows = x.flatten(0, 1).float()
-    if not norm.training:
+    if real is None:
         return norm(rows).view(x.shape)
-    real = valid.flatten().nonzero()[:, 0]
-    return torch.zeros_like(rows).index_copy_(0, real, norm(rows.index_select(0, real))).view(x.shape)
+    return norm(rows.index_select(0, real.among_all)).index_select(0, real.among_real).view(x.shape)
 
 
 class ConformerBlock(nn.Module):
@@ -170,6 +182,7 @@ class Encoder(nn.Module):
         bias = padding_bias(valid, mask_bias)
         if config.attention_decay:
             bias = bias + distance_bias(frames, config.heads, config.attention_decay, valid.device)
+        real_rows = RealRows.of(valid) if self.training else None
         if config.positions == "transformer_xl":
-            return FrameContext(valid, bias, distance_table(frames, config.dim, valid.device))
-        return FrameContext(valid, bias, RotaryPositions(frames, config.dim // config.heads, valid.device))
+            return FrameContext(valid, bias, distance_table(frames, config.dim, valid.device), real_rows)
+        return FrameContext(valid, bias, RotaryPositions(frames, config.dim // config.heads, valid.device), real_rows)

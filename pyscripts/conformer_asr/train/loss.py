@@ -11,8 +11,9 @@ from conformer_asr.base.model_config import LossConfig
 from conformer_asr.model.layers import padding_bias
 from conformer_asr.model.network import Network
 from conformer_asr.search.greedy import greedy_search
-from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID
+from conformer_asr.text.vocabulary import BOUNDARY_ID
 from conformer_asr.train.batches import Batch, Targets
+from conformer_asr.train.ctc import ctc_loss
 
 _IGNORED = -100
 
@@ -50,7 +51,7 @@ class JointLoss(nn.Module):
         errors = 0
         if network.ctc:
             logits = network.ctc(memory)
-            ctc = encoder_loss = _ctc_loss(logits, lengths, batch.tokens)
+            ctc = encoder_loss = ctc_loss(logits, lengths, batch.tokens)
             if self.training:
                 encoder_loss = self._with_auxiliary(ctc, network.ctc, middle, lengths, batch)
             else:
@@ -67,7 +68,7 @@ class JointLoss(nn.Module):
         targets, weight = batch.tokens, self.config.intermediate_weight
         if self.pinyin_head:
             head, targets, weight = self.pinyin_head, batch.pinyin, self.config.pinyin_weight
-        return torch.lerp(ctc, _ctc_loss(head(middle), lengths, targets), weight) if weight else ctc
+        return torch.lerp(ctc, ctc_loss(head(middle), lengths, targets), weight) if weight else ctc
 
 
 def _decoder_sequences(tokens: Targets) -> tuple[Tensor, Tensor]:
@@ -89,8 +90,3 @@ def _greedy_errors(logits: Tensor, lengths: Tensor, tokens: Targets) -> int:
     scores = logits.detach().float().cpu().numpy()
     rows = zip(scores, lengths.tolist(), tokens.ids.tolist(), tokens.lengths.tolist(), strict=True)
     return sum(editdistance.eval(ids[:count], greedy_search(row[:frames])) for row, frames, ids, count in rows)
-
-
-def _ctc_loss(logits: Tensor, lengths: Tensor, targets: Targets) -> Tensor:
-    log_probs = logits.float().log_softmax(dim=-1).transpose(0, 1)
-    return functional.ctc_loss(log_probs, targets.ids, lengths, targets.lengths, blank=BLANK_ID, reduction="sum")

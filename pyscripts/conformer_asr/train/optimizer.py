@@ -8,32 +8,7 @@ from torch import Tensor, nn
 from conformer_asr.base.train_config import OptimizerConfig
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.loss_scale import LossScale
-
-# Newton-Schulz: each step maps a singular value s to a s + b s^3 + c s^5, which drives it to about 1.
-_A, _B, _C = 3.4445, -4.7750, 2.0315
-_STEPS = 5
-_ADAM_UPDATE_SIZE = 0.2  # Muon's updates are scaled to this RMS, so that one learning rate serves both
-
-
-def orthogonalise(matrices: Tensor) -> Tensor:
-    """Brings the singular values of (count, rows, columns) matrices near 1.
-
-    The iteration runs on the small Gram matrix, and the wide one is multiplied only once, at the end.
-    """
-    tall = matrices.shape[1] > matrices.shape[2]
-    wide = matrices.mT if tall else matrices
-    gram = wide @ wide.mT
-    squared_norm = gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-20
-    gram /= squared_norm
-    transform = None
-    for step in range(1, _STEPS + 1):
-        factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
-        factor.diagonal(dim1=1, dim2=2).add_(_A)
-        transform = factor * squared_norm.rsqrt() if transform is None else factor @ transform
-        if step < _STEPS:
-            gram = factor @ gram @ factor
-    assert transform is not None
-    return matrices @ transform.mT if tall else transform @ matrices
+from conformer_asr.train.muon import Muon
 
 
 class Optimizer:
@@ -49,8 +24,7 @@ class Optimizer:
         by_shape = defaultdict(list)
         for weight in hidden:
             by_shape[weight.shape].append(weight)
-        self._groups = list(by_shape.values())
-        self._momenta = [torch.zeros_like(torch.stack(group)) for group in self._groups]
+        self._muons = [Muon(weights, config) for weights in by_shape.values()]
 
         self._parameters = list(objective.parameters())
         hidden_ids = set(map(id, hidden))
@@ -85,16 +59,11 @@ class Optimizer:
         for adam_group in self._adam.param_groups:
             adam_group["lr"] = learning_rate
         self._adam.step()
-        for group, momentum in zip(self._groups, self._momenta, strict=True):
-            gradients = torch.stack([weight.grad for weight in group if weight.grad is not None])
-            momentum.lerp_(gradients, 1 - self._config.momentum)
-            updates = orthogonalise(gradients.lerp_(momentum, self._config.momentum))
-            size = learning_rate * _ADAM_UPDATE_SIZE * max(momentum.shape[1:]) ** 0.5
-            for weight, update in zip(group, updates, strict=True):
-                weight.mul_(1 - learning_rate * self._config.weight_decay).sub_(update, alpha=size)
+        for muon in self._muons:
+            muon.step(learning_rate)
 
     def state_tensors(self) -> dict[str, Tensor]:
-        tensors = {f"muon.{index}": momentum for index, momentum in enumerate(self._momenta)}
+        tensors = {f"muon.{index}": muon.momentum for index, muon in enumerate(self._muons)}
         for index, state in self._adam.state_dict()["state"].items():
             tensors |= {f"adam.{index}.{name}": tensor for name, tensor in state.items()}
         if self.loss_scale.enabled:
@@ -106,7 +75,7 @@ class Optimizer:
         for key, tensor in tensors.items():
             kind, index, *name = key.split(".")
             if kind == "muon":
-                self._momenta[int(index)].copy_(tensor)
+                self._muons[int(index)].momentum.copy_(tensor)
             elif kind == "scale":
                 self.loss_scale.value, self.loss_scale.good_steps = float(tensor[0]), int(tensor[1])
             else:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from conformer_asr.base.allocator import keep_freed_memory
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.model.hardware import allowing_tf32, choose_precision, is_out_of_memory
 from conformer_asr.train.batches import Batch
@@ -30,6 +31,7 @@ class StepResult(NamedTuple):
 
 class Stepper:
     def __init__(self, objective: JointLoss, config: TrainConfig, ranks: Ranks) -> None:
+        keep_freed_memory()
         self.objective = objective.to(ranks.device)
         self.config = config
         self.ranks = ranks
