@@ -9,7 +9,8 @@ model:
   attention_decay: 1.0
   frontend_channels: 16
 optimizer:
-  learning_rate: 0.006
+  learning_rate: 0.009
+  momentum: 0.8
   weight_decay: 0.1
 spec_augment:
   frequency_width: 10
@@ -19,4 +20,4 @@ spec_augment:
   equaliser: 0.7
 epochs: 26
 average_epochs: 3
-batch_seconds: 30
+batch_seconds: 60
