@@ -3,13 +3,17 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.outputs import write_json
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.recipe.options import CorpusConfig
+from conformer_asr.recipe.retuned import was_trained_before_retuning
 from support import ROOT, run
 
 SCRIPTS = [path for folder in ("steps", "utils", "local") for path in sorted((ROOT / folder).rglob("*.sh"))]
@@ -102,3 +106,16 @@ def test_light_commands_do_not_load_torch(module):
         f"import os, sys, conformer_asr.{module}; print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
     )
     assert run(sys.executable, "-c", check, env={}) == "False 1\n"
+
+
+def test_a_tag_of_a_preset_that_was_retuned_keeps_its_settings_unless_the_user_edits_it(recipe, monkeypatch):
+    monkeypatch.chdir(recipe)
+    preset, experiment = Path("conf/train/tiny.yaml"), Experiment(Path("exp"))
+    released = TrainConfig.load(preset).as_dict() | {"batch_seconds": 30, "epochs": 17}
+    released["optimizer"] |= {"learning_rate": 0.006, "momentum": 0.95}
+    write_json(experiment.setup, {"train": released})
+    assert not was_trained_before_retuning(experiment, preset)
+    experiment.weights.touch()
+    assert was_trained_before_retuning(experiment, preset)
+    preset.write_text(preset.read_text().replace("batch_seconds: 60", "batch_seconds: 90"))
+    assert not was_trained_before_retuning(experiment, preset)

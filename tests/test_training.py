@@ -218,6 +218,13 @@ def test_spec_augment_masks_whole_bands_and_spans():
     assert np.array_equal(masked, bands | spans[:, None])
 
 
+def test_frequency_masks_leave_most_of_few_cepstra():
+    config = SpecAugmentConfig(time_masks_per_second=0)
+    augment = SpecAugment(config, np.ones(13, np.float32), FbankConfig(type="mfcc"), np.random.default_rng(0))
+    shares = [augment(np.zeros((20, 13), np.float32)).mean() for _ in range(200)]
+    assert 0.1 < np.mean(shares) < max(shares) < 0.5
+
+
 @pytest.mark.parametrize("key", ["frequency_warp", "equaliser"])
 @pytest.mark.parametrize("settings", [{}, {"type": "mfcc"}, {"deltas": 1}, {"type": "imported"}])
 def test_only_a_spectrum_is_warped_in_frequency_or_equalised(key, settings):
@@ -389,6 +396,17 @@ def test_minutes_are_spent_across_a_stop_and_never_exceeded(
     assert max(rates) == peak and rates[-1] < peak / 5 and rates[5:] == sorted(rates[5:], reverse=True)
     assert "dev_errors" in read_points(tmp_path)[-1]
     assert watched_fit(timed_trainer(), examples, tmp_path).steps == progress.steps
+
+
+def test_a_stop_in_the_step_that_spends_the_minutes_keeps_that_step(examples, tmp_path, monkeypatch):
+    clock = types.SimpleNamespace(now=0)
+    monkeypatch.setattr(budget, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    stopped, checkpoints = toy_trainer(minutes=1), Checkpoints(tmp_path, keep=1)
+    at_step(stopped, 2, lambda: (setattr(clock, "now", 60), stopped.request_stop()))
+    with pytest.raises(Stopped):
+        stopped.fit(examples, examples, checkpoints, seed=0)
+    progress = toy_trainer(minutes=1).fit(examples, examples, checkpoints, seed=0)
+    assert torch.equal(checkpoints.average(progress.late_weights)["ctc.weight"], stopped.objective.network.ctc.weight)
 
 
 def test_minutes_end_in_mid_epoch_with_a_mean_of_late_weights(examples, tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ class AudioIndex(FeatureIndex):
         except UserError as error:
             raise UserError(
                 f"utterance {self.key(row)}: {error}. Features on the fly need the audio throughout training. "
-                "Restore it and rerun from stage 1, and training resumes."
+                "Restore it and run ./run.sh without --stage (or steps/make_fbank.sh first), and training resumes."
             ) from None
         rate = self._fbank.config.sample_rate
         samples = audio.resampled(rate, clip.speed)

@@ -5,7 +5,7 @@ from typing import Any
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.outputs import digest, link_latest, read_json
-from conformer_asr.data.datadir import FEATURE_LINKS, data_digest, has_features_only
+from conformer_asr.data.datadir import FEATURE_LINKS, data_digest, has_features_only, unlink_features
 
 CMVN_FILE = "cmvn.ark"
 RECORD_FILE = "features.json"
@@ -48,5 +48,7 @@ class FeatureStore:
         return {self.data_dir / name: self.folder / name for name in names}
 
     def link(self) -> None:
+        if not self.arks:
+            unlink_features(self.data_dir)  # they may lead to the features of earlier audio
         for link, target in self.links().items():
             link_latest(link, target)

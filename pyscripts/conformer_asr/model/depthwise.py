@@ -12,14 +12,20 @@ def convolve_frames(convolution: nn.Conv2d, x: Tensor) -> Tensor:
     if x.is_cpu and convolution.training and convolution.bias is None:
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
         return _Depthwise.apply(x.to(dtype), convolution.weight.to(dtype))
-    return _convolve(x, convolution.weight, convolution.bias)
+    return _as_frames(convolution(_as_image(x)))
 
 
-def _convolve(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Two-dimensional, so that it reads the channels-last memory in place."""
-    image = x[:, None].permute(0, 3, 1, 2)
-    padding = (0, kernel.shape[3] // 2)
-    return functional.conv2d(image, kernel, bias, padding=padding, groups=len(kernel)).permute(0, 2, 3, 1).squeeze(1)
+def _as_image(x: Tensor) -> Tensor:
+    """A view, which a two-dimensional convolution reads in place as channels-last memory."""
+    return x[:, None].permute(0, 3, 1, 2)
+
+
+def _as_frames(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1).squeeze(1)
+
+
+def _convolve(x: Tensor, kernel: Tensor) -> Tensor:
+    return _as_frames(functional.conv2d(_as_image(x), kernel, padding=(0, kernel.shape[3] // 2), groups=len(kernel)))
 
 
 class _Depthwise(torch.autograd.Function):

@@ -30,6 +30,7 @@ from conformer_asr.recipe.options import (
     split_list,
     with_paths_from,
 )
+from conformer_asr.recipe.retuned import was_trained_before_retuning
 from conformer_asr.recipe.training_setup import load_train_config, refuse_two_budgets
 from conformer_asr.text.ngram import lm_file
 
@@ -138,9 +139,10 @@ class Plan:
     def lm_order(self) -> int:
         return self.options.lm_order or self.defaults.lm_order
 
-    @property
+    @cached_property
     def train_config_path(self) -> Path:
-        return self.options.train_config or self.defaults.train_config
+        path = self.options.train_config or self.defaults.train_config
+        return self.experiment.train_config if was_trained_before_retuning(self.experiment, path) else path
 
     @cached_property
     def train_config(self) -> TrainConfig:

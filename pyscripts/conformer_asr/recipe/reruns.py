@@ -148,6 +148,7 @@ def _why_not_current(stage: Stage, inputs: dict[str, Any]) -> str | None:
     if not stamp:
         return "has not finished with these settings"
     changed = differences(stamp["inputs"], inputs) or differences(stamp["outputs"], stage.outputs())
+    changed = [name for name in changed if ".sizes." not in name]  # of whole arks, which only follow --nj
     return f"is stale (changed: {', '.join(changed[:3])})" if changed else None
 
 

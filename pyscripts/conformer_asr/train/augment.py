@@ -6,6 +6,7 @@ from conformer_asr.base.augment_config import SpecAugmentConfig
 from conformer_asr.base.config import FbankConfig
 
 _MAX_TIME_SHARE = 0.2  # one mask never hides more of an utterance than this
+_USUAL_BINS = 80
 _WARP_KNOT_SECONDS = 0.5
 _FREQUENCY_KNOTS = 5
 _EQUALISER_KNOTS = 6
@@ -41,8 +42,9 @@ class SpecAugment:
     def _mask(self, features: np.ndarray) -> None:
         """Sets random bands and spans to the global mean, which CMVN turns into zero."""
         frames, bins = features.shape
+        width = self._config.frequency_width * min(bins, _USUAL_BINS) // _USUAL_BINS  # or 13 cepstra would all go
         for _ in range(self._config.frequency_masks):
-            band = self._span(bins, min(self._config.frequency_width, bins))
+            band = self._span(bins, min(width, bins))
             features[:, band] = self._mean[band]
         expected_masks = self._config.time_masks_per_second * frames / self._frames_per_second
         for _ in range(int(expected_masks + self.random.random())):

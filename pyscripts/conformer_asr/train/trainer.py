@@ -67,7 +67,7 @@ class Trainer(Stepper):
         self._began, self._saved, self._bad_in_a_row = progress.steps, progress.seconds, 0
         hidden = None if self.ranks.is_leader else True
         with tqdm(total=1, initial=progress.share, bar_format=_BAR_FORMAT, smoothing=0, disable=hidden) as bar:
-            while not budget.is_spent():
+            while progress.batches or not budget.is_spent():  # a stop in the very last step leaves its epoch open
                 bar.set_description_str(budget.epoch_name())
                 self._finish_epoch(train, progress, seed, bar)
                 with budget.closing():
