@@ -347,7 +347,7 @@ def test_neither_the_trial_nor_loading_ahead_changes_the_result(examples, tmp_pa
     assert plain.fit(examples, examples, Checkpoints(tmp_path / "plain", keep=1), seed=0).steps == 4
     monkeypatch.setitem(feeder.BATCHES_AHEAD, "cpu", 4)
     readers, read = set(), examples.index.read
-    monkeypatch.setattr(examples.index, "read", lambda row: readers.add(threading.get_ident()) or read(row))
+    monkeypatch.setattr(examples.index, "read", lambda *given: readers.add(threading.get_ident()) or read(*given))
     trainer.fit(examples, examples, Checkpoints(tmp_path / "ahead", keep=1), seed=0)
     assert len(readers) == 2
     assert_state_is(trainer, copy_state(plain))
