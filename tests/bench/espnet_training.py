@@ -38,7 +38,6 @@ def batches_of(utterances):
 @torch.no_grad()
 def greedy_wer(model, states, data):
     """Of the mean of some weights, as ESPnet's recipes average theirs."""
-    model = copy.deepcopy(model).eval()
     model.load_state_dict({name: sum(state[name] for state in states) / len(states) for name in states[0]})
     errors = 0
     for features, _, words in data["dev"]:
@@ -55,6 +54,7 @@ def main(path, precision, peak_rate, target, max_seconds):
     masks = SpecAug(apply_time_warp=False, freq_mask_width_range=10, time_mask_width_range=10)
     sizes = {"dim": 96, "ffn_dim": 256, "layers": 6, "decoder_layers": 1, "kernel": 15}
     model = conformer(tokens=len(data["tokens"]), ctc_weight=0.7, specaug=masks, **sizes)
+    spare = copy.deepcopy(model).eval()
     optimizer = torch.optim.Adam(model.parameters(), float(peak_rate), fused=True)
     schedule = WarmupLR(optimizer, WARMUP_STEPS)
     batches, random = list(batches_of(data["train"])), np.random.default_rng(0)
@@ -72,7 +72,7 @@ def main(path, precision, peak_rate, target, max_seconds):
             optimizer.zero_grad()
         seconds += time.process_time() - started
         states.append(copy.deepcopy(model.state_dict()))
-        wer = min(greedy_wer(model, [states[-1]], data), greedy_wer(model, states, data))
+        wer = min(greedy_wer(spare, [states[-1]], data), greedy_wer(spare, states, data))
         print(f"ESPnet, rate {peak_rate}: {wer:.1f}% after {seconds:.0f} s", file=sys.stderr, flush=True)
         if wer <= float(target):
             break
