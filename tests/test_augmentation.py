@@ -114,7 +114,10 @@ def test_features_on_the_fly_equal_those_of_arks(tmp_path, files, segmented):
     for row in range(len(stored)):
         assert np.array_equal(stored.read(row).ravel(), computed.read(row).ravel()), stored.key(row)
     assert [path.name for path in without.folder.glob("*.ark")] == ["cmvn.ark"]
-    assert (without.folder / "cmvn.ark").read_bytes() == (folder / "sp/cmvn.ark").read_bytes()
+    assert (without.folder / "cmvn.ark").read_bytes() == (
+        FeatureStore(folder / "sp", FBANK).folder / "cmvn.ark"
+    ).read_bytes()
+    assert not (folder / "sp/feats.scp").exists()  # it would go stale unseen
     assert without.audio_content_digest() == with_arks.audio_content_digest()
 
 
