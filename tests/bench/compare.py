@@ -8,9 +8,9 @@ from pathlib import Path
 
 import soundfile
 
+from conformer_asr.base.folders import walk_files
 from conformer_asr.data.audio import AUDIO_SUFFIXES, read_audio
 from conformer_asr.data.tables import write_table
-from conformer_asr.prepare.entries import walk_files
 from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, output_of
 from support import DEMO, ROOT, reference_program
 from time_to_wer import time_to_wer

@@ -21,7 +21,7 @@ _ZERO_LENGTH_WAV = re.compile(rb"RIFF.{4}WAVE.{0,200}?data\0{4}(?!LIST)", re.DOT
 _SPHERE_LENGTH = re.compile(rb"NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
 _SHORT_DATA = re.compile(r"^ *(?:data|SSND|Riff size|riff|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _UNKNOWN_WAV_LENGTH = 0x7FFF0000  # programs that write to a pipe state about this length, or more, or 0
-_UNKNOWN_FRAMES = 1 << 62
+UNKNOWN_FRAMES = 1 << 62
 _CODEC_PADDING_SECONDS = 0.2
 _BLOCK_FRAMES = 1 << 20
 _SAME_SOUND_CORRELATION = 0.9
@@ -86,7 +86,7 @@ def _decode(file: BinaryIO, name: str, channel: Channel) -> Recording:
     if sound is None:
         return _decode_with_ffmpeg(file, name, channel)
     with sound:
-        if sound.frames < _UNKNOWN_FRAMES:
+        if sound.frames < UNKNOWN_FRAMES:
             _check_length(sound.frames / sound.samplerate, name)
         try:
             return _to_mono(_blocks(sound), sound.samplerate, name, channel)
@@ -94,11 +94,16 @@ def _decode(file: BinaryIO, name: str, channel: Channel) -> Recording:
             raise UserError(f"{name}: the audio is truncated or damaged ({error})") from None
 
 
-def _blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
+def read_block(sound: soundfile.SoundFile, frames: int) -> np.ndarray:
+    """The next (frames, channels) samples."""
     # numpy converts 16-bit samples to the same floats as libsndfile, several times faster.
     dtype, scale = ("int16", 2**-15) if sound.subtype == "PCM_16" else ("float32", 1)
-    while len(block := sound.read(_BLOCK_FRAMES, dtype=dtype, always_2d=True)):
-        yield block * np.float32(scale)
+    return sound.read(frames, dtype=dtype, always_2d=True) * np.float32(scale)
+
+
+def _blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
+    while len(block := read_block(sound, _BLOCK_FRAMES)):
+        yield block
 
 
 def _header(file: BinaryIO) -> bytes:

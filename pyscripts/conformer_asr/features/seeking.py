@@ -2,22 +2,20 @@
 
 import os
 
-import numpy as np
 import soundfile
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.data.audio import Audio, Channel
+from conformer_asr.data.audio import UNKNOWN_FRAMES, Audio, Channel, read_block
 
 EXACT_SUBTYPES = ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # FLAC too
 OGG_SUBTYPES = ("VORBIS", "OPUS")  # after a seek, their samples are only close to those of decoding from the start
-_UNKNOWN_FRAMES = 1 << 62
 
 
 def can_seek(path: str, subtypes: tuple[str, ...] = EXACT_SUBTYPES) -> bool:
     """False too for a file that was written to a pipe, and so does not state its length."""
     try:
         with soundfile.SoundFile(os.fsencode(path)) as sound:
-            return sound.subtype in subtypes and 0 < sound.frames < _UNKNOWN_FRAMES
+            return sound.subtype in subtypes and 0 < sound.frames < UNKNOWN_FRAMES
     except soundfile.SoundFileError:
         return False
 
@@ -28,8 +26,7 @@ def read_part(path: str, start: int, count: int, channel: Channel = None) -> Aud
         with soundfile.SoundFile(os.fsencode(path)) as sound:
             if start:
                 sound.seek(start)
-            dtype, scale = ("int16", 2**-15) if sound.subtype == "PCM_16" else ("float32", 1)
-            block, rate = sound.read(count, dtype, always_2d=True) * np.float32(scale), sound.samplerate
+            block, rate = read_block(sound, count), sound.samplerate
     except soundfile.SoundFileError as error:
         raise UserError(f"{path}: the audio cannot be read ({error})") from None
     if block.shape[1] == 1:

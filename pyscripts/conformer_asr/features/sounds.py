@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformer_asr.base.errors import UserError, raise_problems
+from conformer_asr.base.folders import walk_files
 from conformer_asr.base.outputs import content_digest, digest, read_json, stat_digest, write_json
 from conformer_asr.data.audio import AUDIO_SUFFIXES, read_audio
 from conformer_asr.features.seeking import EXACT_SUBTYPES, OGG_SUBTYPES, can_seek
@@ -28,13 +29,9 @@ class Sound(NamedTuple):
 
 
 def audio_files(folder: Path) -> list[str]:
-    """At any depth, relative to the folder. Hidden files are left out, as macOS leaves a ._ file beside each."""
-    names = []
-    for parent, children, files in os.walk(folder, followlinks=True):
-        children[:] = [name for name in children if not name.startswith(".")]
-        audio = [name for name in files if name.lower().endswith(AUDIO_SUFFIXES) and not name.startswith(".")]
-        names += [os.path.relpath(os.path.join(parent, name), folder) for name in audio]
-    return sorted(names)
+    """At any depth, relative to the folder."""
+    paths = walk_files(folder) if folder.is_dir() else ()
+    return sorted(os.path.relpath(path, folder) for path in paths if path.lower().endswith(AUDIO_SUFFIXES))
 
 
 class SoundFolder:

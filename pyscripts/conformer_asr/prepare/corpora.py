@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformer_asr.base.errors import UserError, raise_problems
+from conformer_asr.base.folders import walk_files
 from conformer_asr.base.outputs import atomic_dir, read_json, stat_digest, write_json
 from conformer_asr.base.textfile import read_lines
 from conformer_asr.data.audio import AUDIO_SUFFIXES
 from conformer_asr.data.signals import Clip
 from conformer_asr.data.tables import read_table
 from conformer_asr.data.wav_scp import WavEntry
-from conformer_asr.prepare.entries import Entry, Source, walk_files
+from conformer_asr.prepare.entries import Entry, Source
 from conformer_asr.prepare.unpack import unpack
 
 AN4_DEV_SPEAKER_STRIDE = 10

@@ -1,7 +1,6 @@
 """What every kind of source is read into, on its way to a data directory."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -77,17 +76,3 @@ def file_clip(path: str, times: tuple[float, float] | None = None, channel: int 
     if path.encode(errors="replace").decode() != path:
         raise ValueError(f"the name {os.fsencode(path)!r} is not UTF-8. Rename it, with convmv for example")
     return Clip(WavEntry(path, channel=channel), Segment("", *times) if times else None)
-
-
-def walk_files(folder: Path) -> Iterator[str]:
-    """All files in a fixed order, but for hidden ones such as the ._ twins that macOS leaves."""
-
-    def fail(error: OSError) -> None:
-        if error.filename != str(folder) or folder.exists():
-            raise error
-
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        real = Path(os.path.realpath(parent))
-        loops = [name for name in folders if real.is_relative_to((real / name).resolve())]
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in loops)
-        yield from (os.path.join(parent, name) for name in sorted(names) if not name.startswith("."))

@@ -5,10 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.folders import walk_files
 from conformer_asr.base.textfile import iter_lines
 from conformer_asr.data.audio import AUDIO_SUFFIXES
 from conformer_asr.data.datadir import check_times
-from conformer_asr.prepare.entries import Entry, Source, file_clip, walk_files
+from conformer_asr.prepare.entries import Entry, Source, file_clip
 from conformer_asr.prepare.timed_text import SUBTITLE_SUFFIXES, read_subtitles
 
 _TEXT_SUFFIXES = (".txt", *SUBTITLE_SUFFIXES)  # in order of preference

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.folders import walk_files
 from conformer_asr.base.outputs import content_digest, digest, stat_digest
 from conformer_asr.data.signals import Clip
-from conformer_asr.prepare.entries import Reading, Source, walk_files
+from conformer_asr.prepare.entries import Reading, Source
 from conformer_asr.prepare.folder import read_folder
 from conformer_asr.prepare.kaldi_dir import KALDI_TABLES, read_kaldi_dir
 from conformer_asr.prepare.manifest import read_manifest

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.folders import walk_files
 from conformer_asr.base.outputs import stat_digest
 from conformer_asr.prepare.corpora import corpus_root
-from conformer_asr.prepare.entries import Reading, walk_files
+from conformer_asr.prepare.entries import Reading
 from conformer_asr.prepare.set_names import split_sources
 from conformer_asr.recipe.options import (
     CORPUS_CONFIGS,

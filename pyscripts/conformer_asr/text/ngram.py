@@ -13,7 +13,6 @@ from conformer_asr.text.lm_formats import ARPA_FILE, BINARY_FILE, listed_words
 from conformer_asr.text.lm_match import find_mismatch
 from conformer_asr.text.vocabulary import TOKENS_FILE, UNKNOWN, Vocabulary
 
-LM_FILE = ARPA_FILE
 IMPOSSIBLE = -99  # ARPA's log10 of zero
 _LN_10 = math.log(10)
 _CACHED_STEPS = 1 << 17
