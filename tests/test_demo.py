@@ -153,7 +153,7 @@ def test_the_bundles_lm_steers_the_search(bundle, tmp_path):
         (copy / "manifest.json").write_text(json.dumps(manifest))
         recognizer = Bundle(copy).recognizer()
         piece = next(recognizer.pieces(recognizer.fbank.of_audio(long_recording(1)[0])))
-        scores.append(recognizer.nbest(piece, recognizer.search)[0].fusion_score)
+        scores.append(recognizer.searcher.ctc_beam(piece, recognizer.search)[0].fusion_score)
     assert scores[0] == 0
     assert scores[1] < -1
 

@@ -10,6 +10,7 @@ from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.decode.tuning import Grid
 from conformer_asr.search.attention import AttentionBeamSearch
 from conformer_asr.search.beam import Hypothesis, PrefixBeamSearch
+from conformer_asr.search.fusion import Fusion
 from conformer_asr.search.greedy import greedy_search
 from conformer_asr.search.rescore import attention_scores, best_hypothesis
 
@@ -36,7 +37,7 @@ def peaked(path, size=5):
 
 
 def search(log_probs, lm=None, **settings):
-    searcher = PrefixBeamSearch(SearchConfig(**settings), lm)
+    searcher = PrefixBeamSearch(settings.get("beam", 10), Fusion(SearchConfig(**settings), lm))
     searcher.advance(log_probs)
     return searcher.finish()
 
@@ -66,7 +67,7 @@ def test_a_wide_beam_equals_the_sum_over_all_paths(seed):
 def test_chunks_give_the_result_of_one_call(seed):
     rng = np.random.default_rng(seed)
     log_probs, lm = np.log(rng.dirichlet(np.full(12, 0.05), 80) + 1e-30), Bigram(rng, 12)
-    searcher = PrefixBeamSearch(SearchConfig(lm_weight=0.5), lm)
+    searcher = PrefixBeamSearch(10, Fusion(SearchConfig(lm_weight=0.5), lm))
     for chunk in np.split(log_probs, np.sort(rng.integers(0, 80, 6))):
         searcher.advance(chunk)
         frames = searcher.partial().frames

@@ -61,13 +61,15 @@ class FbankConfig(Settings):
 class SearchConfig(Settings):
     """One setting of the search. Stage 5 chooses the weights."""
 
-    added_keys = ("method",)
+    added_keys = ("method", "neural_lm_weight", "hotword_weight")
 
-    method: Literal["ctc", "attention"] = "ctc"  # attention: the decoder alone, for a model with no CTC head
+    method: Literal["greedy", "ctc", "attention", "joint"] = "ctc"  # ctc with an attention_weight rescores its n-best
     beam: PositiveInt = 10
     lm_weight: NonNegativeFloat = 0.0
     length_bonus: float = 0.0
     attention_weight: Fraction = 0.0
+    neural_lm_weight: NonNegativeFloat = 0.0
+    hotword_weight: NonNegativeFloat = 0.0
 
     def describe(self) -> str:
         parts = [f"{'CTC' if self.method == 'ctc' else 'attention'} beam {self.beam}"]

@@ -12,7 +12,8 @@ from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.features.fbank import Fbank
 from conformer_asr.model.network import EncoderGraph, Network, decoder_graph
-from conformer_asr.runtime.recognizer import DecoderFunction, Encoded, EncoderFunction, Recognizer, first_utterance
+from conformer_asr.runtime.recognizer import Encoded, EncoderFunction, Recognizer, first_utterance
+from conformer_asr.search.searcher import DecoderFunction, Searcher
 from conformer_asr.text.ngram import NgramLM
 from conformer_asr.text.vocabulary import Vocabulary
 
@@ -37,11 +38,10 @@ def torch_recognizer(experiment: Experiment, search: SearchConfig, lm: Path | No
     return Recognizer(
         Fbank(card.fbank),
         _torch_encoder(network),
-        decoder,
+        Searcher(decoder, ngram),
         card.model.subsampling,
         card.max_frames,
         vocabulary,
-        ngram,
         search,
     )
 

@@ -60,9 +60,9 @@ def tune_share(
     groups = group_by_recording(spread_sample(list(signals.items()), config.max_utterances))
     for utterance in load_groups(job_share(groups, job, jobs)):
         features = recognizer.fbank.of_utterance(utterance)
-        chosen = [recognizer.best_tokens(piece, points) for piece in recognizer.pieces(features)]
+        chosen = [recognizer.searcher.nbests(piece, points) for piece in recognizer.pieces(features)]
         reference = word_units(references[utterance.id])
-        texts = [recognizer.text(piece[number] for piece in chosen) for number in range(len(points))]
+        texts = [recognizer.text(piece[number][0].tokens for piece in chosen) for number in range(len(points))]
         distances = {text: editdistance.eval(reference, word_units(text)) for text in set(texts)}
         errors += [distances[text] for text in texts]
         words += len(reference)

@@ -15,9 +15,9 @@ from conformer_asr.export.graphs import export_decoder, export_encoder
 from conformer_asr.export.quantize import quantize
 from conformer_asr.runtime.bundle import decoder_inputs, encoder_inputs, onnx_decoder, onnx_encoder, open_session
 from conformer_asr.runtime.manifest import Manifest, NetworkFiles, bundle_files, save_manifest
-from conformer_asr.runtime.recognizer import scorer_of
 from conformer_asr.search.attention import AttentionBeamSearch
 from conformer_asr.search.greedy import greedy_search
+from conformer_asr.search.searcher import scorer_of
 from conformer_asr.text.lm_formats import stored_name
 from conformer_asr.text.normalise import NORMALISATION
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID, TOKENS_FILE

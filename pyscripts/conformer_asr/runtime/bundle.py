@@ -8,7 +8,8 @@ import onnxruntime
 from conformer_asr.base.errors import UserError
 from conformer_asr.features.fbank import Fbank
 from conformer_asr.runtime.manifest import DECODER_OUTPUTS, MANIFEST_FILE, load_manifest
-from conformer_asr.runtime.recognizer import DecoderFunction, EncoderFunction, Recognizer, first_utterance
+from conformer_asr.runtime.recognizer import EncoderFunction, Recognizer, first_utterance
+from conformer_asr.search.searcher import DecoderFunction, Searcher
 from conformer_asr.text.ngram import NgramLM
 from conformer_asr.text.vocabulary import Vocabulary
 
@@ -37,17 +38,20 @@ class Bundle:
         decoder = open_session(self.folder / self.files.decoder, threads) if self.files.decoder else None
         self._check_search(decoder)
         vocabulary = Vocabulary.load(self.folder)
+        searcher = Searcher(
+            decoder=onnx_decoder(decoder) if decoder else None,
+            lm=NgramLM(self.folder / manifest.lm, vocabulary) if manifest.search.lm_weight else None,
+            blank=manifest.blank_id,
+            boundary=manifest.boundary_id,
+        )
         return Recognizer(
             fbank=Fbank(manifest.features),
             encoder=encoder,
-            decoder=onnx_decoder(decoder) if decoder else None,
+            searcher=searcher,
             subsampling=manifest.subsampling,
             max_frames=manifest.max_frames,
             vocabulary=vocabulary,
-            lm=NgramLM(self.folder / manifest.lm, vocabulary) if manifest.search.lm_weight else None,
             search=manifest.search,
-            blank=manifest.blank_id,
-            boundary=manifest.boundary_id,
         )
 
     def _check_search(self, decoder: onnxruntime.InferenceSession | None) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conformer_asr.base.config import SearchConfig
-from conformer_asr.search.beam import LanguageModel
+from conformer_asr.search.fusion import LanguageModel
 from conformer_asr.search.rescore import Tokens
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID
 

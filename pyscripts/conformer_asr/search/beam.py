@@ -1,28 +1,16 @@
 """CTC prefix beam search with shallow fusion. It is incremental: advance, partial, finish."""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformer_asr.base.config import SearchConfig
+from conformer_asr.search.fusion import Fusion
 from conformer_asr.text.vocabulary import BLANK_ID
 
 TOKEN_FLOOR = -12.0  # a token with a lower log-probability in a frame is not tried there
 PREFIX_FLOOR = -20.0  # a prefix that is this far behind the best is dropped
-
-
-class LanguageModel(Protocol):
-    """Scores are natural logarithms; states are the model's own."""
-
-    @property
-    def step(self) -> Callable[[Any, int], tuple[float, Any]]: ...
-
-    def start(self) -> Any: ...
-
-    def end(self, state: Any) -> float: ...
 
 
 class Hypothesis(NamedTuple):
@@ -51,11 +39,11 @@ class _Prefix:
 class PrefixBeamSearch:
     """Works with probabilities, rescaled at each frame, because adding them is much cheaper than log-adding."""
 
-    def __init__(self, config: SearchConfig, lm: LanguageModel | None = None, blank: int = BLANK_ID) -> None:
-        self._config = config
-        self._lm = lm if config.lm_weight else None
+    def __init__(self, beam: int, fusion: Fusion, blank: int = BLANK_ID) -> None:
+        self._width = beam
+        self._fusion = fusion
         self._blank = blank
-        root = _Prefix(None, blank, self._lm.start() if self._lm else None, 0)
+        root = _Prefix(None, blank, fusion.start(), 0)
         # Each prefix, best first, with its probabilities of ending in a blank and in its last token.
         self._beam = [(root, 1.0, 0.0)]
         self._log_scale = 0.0
@@ -80,9 +68,8 @@ class PrefixBeamSearch:
 
     def finish(self) -> list[Hypothesis]:
         """The n-best list, best first, with the LM's score for the end of the sentence."""
-        weight = self._config.lm_weight
         hypotheses = [
-            self._hypothesis(prefix, in_blank + in_token, weight * self._lm.end(prefix.lm_state) if self._lm else 0)
+            self._hypothesis(prefix, in_blank + in_token, self._fusion.end(prefix.lm_state))
             for prefix, in_blank, in_token in self._beam
         ]
         return sorted(hypotheses, key=lambda hypothesis: -(hypothesis.ctc_score + hypothesis.fusion_score))
@@ -95,7 +82,7 @@ class PrefixBeamSearch:
         order = np.lexsort((-probabilities, frames))
         pairs = list(zip(probabilities[order].tolist(), tokens[order].tolist(), strict=True))
         bounds = np.searchsorted(frames, np.arange(len(log_probs) + 1)).tolist()
-        return [pairs[start : min(end, start + self._config.beam)] for start, end in pairwise(bounds)]
+        return [pairs[start : min(end, start + self._width)] for start, end in pairwise(bounds)]
 
     def _extend(self, blank: float, candidates: list[tuple[float, int]]) -> None:
         ends = {prefix: [(in_blank + in_token) * blank, 0.0] for prefix, in_blank, in_token in self._beam}
@@ -115,15 +102,15 @@ class PrefixBeamSearch:
                 if (strength := math.log(reach) + self._log_scale) > child.peak:
                     child.peak, child.frame = strength, self._frame
 
-        kept = sorted(ends.items(), key=lambda item: -(item[1][0] + item[1][1]))[: self._config.beam]
+        kept = sorted(ends.items(), key=lambda item: -(item[1][0] + item[1][1]))[: self._width]
         best = sum(kept[0][1])
         self._log_scale += math.log(best)
         floor = best * math.exp(PREFIX_FLOOR)
         self._beam = [(prefix, end[0] / best, end[1] / best) for prefix, end in kept if end[0] + end[1] > floor]
 
     def _new_child(self, prefix: _Prefix, token: int) -> _Prefix:
-        score, state = self._lm.step(prefix.lm_state, token) if self._lm else (0.0, None)
-        child = _Prefix(prefix, token, state, self._config.lm_weight * score + self._config.length_bonus)
+        score, state = self._fusion.step(prefix.lm_state, token)
+        child = _Prefix(prefix, token, state, score)
         prefix.children[token] = child
         return child
 
