@@ -1,8 +1,9 @@
 """The files of an experiment folder, and the records that stages leave in it."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from conformer_asr.base.config import FbankConfig, SearchConfig
 from conformer_asr.base.errors import UserError
@@ -22,16 +23,31 @@ class ModelCard(Settings):
     max_frames: int  # the longest input that it is given in one piece
 
 
+class Tuned(NamedTuple):
+    """A search, and the files that it fuses."""
+
+    search: SearchConfig
+    lm: Path | None = None
+    hotwords: Path | None = None
+    neural_lm: Path | None = None  # a folder
+
+    def files(self) -> dict[str, Path]:
+        return {name: path for name in ("lm", "hotwords", "neural_lm") if (path := getattr(self, name))}
+
+
 class Experiment:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, decode_name: str = "") -> None:
+        """A named decoding has a tuned search of its own, beside the default one."""
         self.folder = folder
+        self.suffix = f"_{decode_name}" if decode_name else ""
         self.setup = folder / "setup.json"
         self.train_config = folder / "train.yaml"
         self.lang = folder / "lang"
         self.checkpoints = folder / "checkpoints"
         self.weights = folder / "model.safetensors"
         self.card = folder / "model.json"
-        self.search = folder / "search.json"
+        self.search = folder / f"search{self.suffix}.json"
+        self.tuning = folder / f"tuning{self.suffix}.tsv"
         self.results = folder / "RESULTS.md"
 
     def has_training(self) -> bool:
@@ -58,27 +74,50 @@ class Experiment:
         """Identifies the weights together with their tuned search and its LM."""
         return digest([content_digest(self.weights), content_digest(self.search)])
 
-    def load_search(self) -> tuple[SearchConfig, Path]:
-        """The tuned search, and the LM that it was tuned with."""
+    def current_origins(self) -> set[str]:
+        """The tuned digests of the default and the named decodings, whose inputs have not changed since."""
+        names = ["", *(path.stem.removeprefix("search_") for path in self.folder.glob("search_*.json"))]
+        decodings = (Experiment(self.folder, name) for name in names)
+        return {one.tuned_digest() for one in decodings if one.search.exists() and not one._changed_since_tuning()}
+
+    def load_search(self) -> Tuned:
+        if not self.search.exists():
+            raise UserError(f"{self.folder} has no {self.search.name}. Run steps/tune_search.sh (stage 5).")
+        if changed := self._changed_since_tuning():
+            raise UserError(f"{changed[0]} has changed since tuning. Rerun steps/tune_search.sh (stage 5).")
+        return self._tuned()
+
+    def variants(self) -> dict[str, SearchConfig]:
+        """Other points of the tuning that are decoded too, by the ends of their folders' names."""
+        variants = read_json(self.search).get("variants", {})
+        return {name: SearchConfig.parse(values, self.search) for name, values in variants.items()}
+
+    def save_search(self, tuned: Tuned, variants: Mapping[str, SearchConfig]) -> None:
+        record: dict[str, Any] = {"search": tuned.search.as_dict()}
+        record |= {name: os.path.relpath(path.resolve(), self.folder.resolve()) for name, path in tuned.files().items()}
+        record["inputs"] = {name: _digest_of(path) for name, path in self._tuning_inputs(tuned).items()}
+        write_json(self.search, record | {"variants": {name: one.as_dict() for name, one in variants.items()}})
+
+    def _tuned(self) -> Tuned:
         record = read_json(self.search)
-        if not record:
-            raise UserError(f"{self.folder} has no tuned search. Run steps/tune_search.sh (stage 5).")
-        lm = self.folder / record["lm"]
-        if record["inputs"] != self.tuning_inputs(lm):
-            raise UserError(f"The model or {lm} has changed since tuning. Rerun steps/tune_search.sh (stage 5).")
-        return SearchConfig.parse(record["search"], self.search), lm
+        files = {name: self.folder / record[name] for name in Tuned._fields[1:] if name in record}
+        return Tuned(SearchConfig.parse(record["search"], self.search), **files)
 
-    def save_search(self, search: SearchConfig, lm: Path) -> None:
-        relative = os.path.relpath(lm.resolve(), self.folder.resolve())
-        write_json(self.search, {"search": search.as_dict(), "lm": relative, "inputs": self.tuning_inputs(lm)})
+    def _tuning_inputs(self, tuned: Tuned) -> dict[str, Path]:
+        return {"model": self.weights} | tuned.files()
 
-    def tuning_inputs(self, lm: Path) -> dict[str, str]:
-        return {"model": content_digest(self.weights), "lm": content_digest(lm)}
+    def _changed_since_tuning(self) -> list[Path]:
+        recorded = read_json(self.search)["inputs"]
+        return [path for name, path in self._tuning_inputs(self._tuned()).items() if recorded[name] != _digest_of(path)]
 
     def load_card(self) -> ModelCard:
         if not self.weights.exists():
             raise UserError(f"{self.folder} holds no trained model. Run stage 4.")
         return ModelCard.parse(read_versioned(self.card, MODEL_FORMAT), self.card)
+
+
+def _digest_of(path: Path) -> str:
+    return digest(list(map(content_digest, sorted(path.iterdir())))) if path.is_dir() else content_digest(path)
 
 
 def read_versioned(path: Path, supported: int) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from conformer_asr.base.config import DecodeConfig, SearchConfig
 from conformer_asr.base.errors import raise_problems
-from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.experiment import Experiment, Tuned
 from conformer_asr.base.jobs import job_share, spread_sample
 from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.base.outputs import write_lines
@@ -79,5 +79,5 @@ def write_tuning(shares: list[dict[str, Any]], config: DecodeConfig, experiment:
     ]
     write_lines(experiment.folder / "tuning.tsv", ["lm_weight\tlength_bonus\tattention_weight\terrors\twer", *rows])
     best = grid.best(errors)
-    experiment.save_search(grid.points[best], lm)
+    experiment.save_search(Tuned(grid.points[best], lm), {})
     print(f"Tuned on dev: {grid.points[best].describe()}")

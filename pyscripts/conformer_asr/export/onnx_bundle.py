@@ -29,7 +29,8 @@ DECODER, INT8_DECODER = "decoder.onnx", "decoder.int8.onnx"
 def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportConfig, folder: Path) -> None:
     refuse_foreign_dir(folder, bundle_files(folder))
     card = experiment.load_card()
-    search, lm = experiment.load_search()
+    search, lm, *_ = experiment.load_search()
+    assert lm
     network = load_network(experiment)
     network.fold_batch_norm()
     manifest = Manifest(
