@@ -9,6 +9,7 @@ from typing import NoReturn
 from conformer_asr.base.errors import UserError
 from conformer_asr.cli import (
     launch_commands,
+    neural_lm_commands,
     prepare_commands,
     recipe_commands,
     step_commands,
@@ -25,6 +26,7 @@ _COMMAND_MODULES = (
     prepare_commands,
     step_commands,
     text_commands,
+    neural_lm_commands,
     train_commands,
     tool_commands,
     launch_commands,

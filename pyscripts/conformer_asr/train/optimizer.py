@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from conformer_asr.base.train_config import OptimizerConfig
+from conformer_asr.model.neural_lm import NeuralLm
 from conformer_asr.train.loss import JointLoss
 from conformer_asr.train.loss_scale import LossScale
 from conformer_asr.train.muon import Muon
 
 
 class Optimizer:
-    def __init__(self, objective: JointLoss, config: OptimizerConfig, *, scale_loss: bool = False) -> None:
+    def __init__(self, objective: JointLoss | NeuralLm, config: OptimizerConfig, *, scale_loss: bool = False) -> None:
         self.loss_scale = LossScale(scale_loss)
         self._config = config
         heads = objective.output_layers()
