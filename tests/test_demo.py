@@ -19,7 +19,8 @@ from conformer_asr.data.audio import Audio, read_audio
 from conformer_asr.data.tables import read_table, write_table
 from conformer_asr.decode.torch_model import load_network
 from conformer_asr.model.network import EncoderGraph, RescoringGraph
-from conformer_asr.runtime.bundle import Bundle, open_session
+from conformer_asr.runtime.bundle import Bundle
+from conformer_asr.runtime.session import open_session
 from support import demo_utterances, run
 
 
@@ -163,8 +164,8 @@ def test_a_damaged_or_newer_bundle_is_refused(bundle, tmp_path):
     (copy / "lm.arpa").write_text("")
     with pytest.raises(UserError, match=r"missing or changed.*\n  lm.arpa"):
         Bundle(copy)
-    (copy / "manifest.json").write_text('{"format_version": 2}')
-    with pytest.raises(UserError, match="format version 2"):
+    (copy / "manifest.json").write_text('{"format_version": 3}')
+    with pytest.raises(UserError, match="format version 3"):
         Bundle(copy)
 
 
@@ -182,7 +183,8 @@ def test_the_board_package_is_whole_and_scores_like_the_rest(demo, toolkit, tmp_
         assert tar.extractfile("rk3588/encoder.rknn").read(4) == b"RKNN"
     run("tar", "-xzf", demo.exp / "export/rk3588.tar.gz", cwd=tmp_path)
     manifest = Bundle(tmp_path / "rk3588").manifest
-    assert set(manifest.checksums) == {"encoder.rknn", "decoder.int8.onnx", "tokens.txt", "lm.arpa"}
+    decoder = ["decoder.int8.onnx", "decoder_memory.int8.onnx", "decoder_step.int8.onnx"]
+    assert set(manifest.checksums) == {"encoder.rknn", *decoder, "tokens.txt", "lm.arpa"}
     assert manifest.rknn.min_librknnrt_version == manifest.rknn.toolkit_version
 
 

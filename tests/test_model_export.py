@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import partial
 
 import numpy as np
 import onnx
@@ -12,7 +13,7 @@ import torch
 
 from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig, SearchConfig
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.experiment import Experiment, ModelCard
+from conformer_asr.base.experiment import Experiment, ModelCard, Tuned
 from conformer_asr.base.frames import encoder_frames, receptive_field
 from conformer_asr.base.outputs import write_json
 from conformer_asr.base.train_config import TrainConfig
@@ -22,8 +23,9 @@ from conformer_asr.decode.torch_model import load_network, torch_recognizer
 from conformer_asr.decode.tuning import tune_share, write_tuning
 from conformer_asr.export.graphs import export_static_encoder
 from conformer_asr.export.onnx_bundle import export_onnx_bundle
-from conformer_asr.model.network import Network
-from conformer_asr.runtime.bundle import Bundle, open_session
+from conformer_asr.model.network import MemoryGraph, Network, StepGraph
+from conformer_asr.runtime.bundle import Bundle
+from conformer_asr.runtime.session import open_session
 from conformer_asr.runtime.static_window import static_encoder
 from conformer_asr.text.vocabulary import Vocabulary
 from support import ROOT, TOY_MODEL, demo_utterances
@@ -43,6 +45,13 @@ VARIANTS = {
         0,
         "attention beam 3, .*bonus 4",
     ),
+}
+METHODS = {
+    "greedy": SearchConfig(method="greedy"),
+    "ctc": SearchConfig(beam=3),
+    "rescoring": SearchConfig(beam=3, attention_weight=0.5),
+    "attention": SearchConfig(method="attention", beam=3),
+    "joint": SearchConfig(method="joint", beam=3, attention_weight=0.3),
 }
 
 
@@ -71,7 +80,7 @@ def experiment(variant, tmp_path_factory):
     lm = STORED / "bundle/lm.arpa"
     grid = DecodeConfig(beam=3, lm_weights=[0.2], length_bonuses=[4], attention_weights=[0.5])
     threads = torch.get_num_threads()
-    share = tune_share(torch_recognizer(experiment, SearchConfig(), lm), grid, model, data, 1, 1)
+    share = tune_share(torch_recognizer(experiment, Tuned(SearchConfig(), lm)), grid, model, data, 1, 1)
     write_tuning([share], grid, experiment, lm)
     export_onnx_bundle(experiment, data, ExportConfig(), folder / "onnx")
     yield experiment
@@ -80,12 +89,31 @@ def experiment(variant, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reference(experiment):
-    return torch_recognizer(experiment, *experiment.load_search())
+    return torch_recognizer(experiment)
 
 
 @pytest.fixture
 def speech(reference):
     return reference.fbank.of_audio(read_audio(str(UTTERANCES[0][1])))
+
+
+def stepped(recognizer, tokens, memory):
+    """The log-probabilities after each token. The rows swap places at each step, as those of a beam do."""
+    advance, rng = recognizer.searcher.stepper(memory), np.random.default_rng(0)
+    places, steps = np.zeros(len(tokens), int), []
+    for column in tokens.T:
+        order = rng.permutation(len(tokens))
+        log_probs, places = advance(places[order], column[order]), np.argsort(order)
+        steps.append(log_probs[places])
+    return np.stack(steps, axis=1)
+
+
+def edited_copy(experiment, folder, edit):
+    copy = shutil.copytree(experiment.folder / "onnx", folder / "bundle")
+    manifest = json.loads((copy / "manifest.json").read_text())
+    edit(manifest)
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    return copy
 
 
 def test_the_bundle_has_what_the_model_has(experiment, variant):
@@ -114,9 +142,13 @@ def test_the_bundles_networks_are_close_to_pytorch(experiment, reference, speech
     recognizer = Bundle(experiment.folder / "onnx", precision).recognizer(1)
     memory = reference.encoder(speech[:150])[1]
     np.testing.assert_allclose(recognizer.encoder(speech[:150])[1], memory, atol=tolerance)
-    for shape in ((1, 2), (4, 9)) if reference.decoder else ():
-        inputs = np.random.default_rng(0).integers(2, 40, shape), memory[None]
-        np.testing.assert_allclose(recognizer.decoder(*inputs), reference.decoder(*inputs), atol=tolerance)
+    tokens = np.random.default_rng(0).integers(2, 40, (4, 9))
+    if recognizer.searcher.decoder:
+        for inputs in ((tokens, memory[None]), (tokens[:1, :2], memory[None])):
+            expected = reference.searcher.decoder(*inputs)
+            np.testing.assert_allclose(recognizer.searcher.decoder(*inputs), expected, atol=tolerance)
+    if reference.searcher.stepper:
+        np.testing.assert_allclose(*(stepped(one, tokens, memory) for one in (recognizer, reference)), atol=tolerance)
     assert recognizer.transcribe_features(speech)
 
 
@@ -143,10 +175,58 @@ def test_a_static_window_matches_pytorch_and_gathers_nothing(experiment, referen
     }
 
 
-def test_a_search_that_the_model_cannot_run_is_refused(experiment, tmp_path):
-    copy = shutil.copytree(experiment.folder / "onnx", tmp_path / "bundle")
-    manifest = json.loads((copy / "manifest.json").read_text())
-    manifest["search"]["method"] = "ctc" if "method" in manifest["search"] else "attention"
-    (copy / "manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(UserError, match="lacks a head that its search needs"):
+def test_cached_steps_give_what_the_whole_decoder_does():
+    torch.manual_seed(0)
+    model = TrainConfig(model=TOY_MODEL | {"decoder_layers": 3}).model
+    network, tokens = Network(model, 80, 30).eval().requires_grad_(False), torch.randint(30, (4, 9))
+    memory = torch.randn(1, 12, 16)
+    projected = MemoryGraph(network)(memory)
+    past = [one[:, :, :0].expand(4, -1, -1, -1) for one in projected]
+    for place, expected in enumerate(network.decoder(tokens, memory).log_softmax(dim=-1).unbind(1)):
+        log_probs, *past = StepGraph(network)(tokens[:, place : place + 1], *projected, *past)
+        torch.testing.assert_close(log_probs, expected)
+
+
+def test_each_method_gives_the_list_of_pytorch_or_is_refused(experiment, variant, reference, speech):
+    bundle, piece = Bundle(experiment.folder / "onnx", "float"), next(reference.pieces(speech))
+    allowed = {0: ["attention"], 0.3: list(METHODS), 1: ["greedy", "ctc"]}[variant[1]]
+    for name, search in METHODS.items():
+        tuned = bundle.tuned._replace(search=search)
+        if name in allowed:
+            ours = bundle.recognizer(1, tuned=tuned).searcher.nbests(piece, [search])[0]
+            theirs = reference.searcher.nbests(piece, [search])[0]
+            assert [one.tokens for one in ours] == [one.tokens for one in theirs]
+            assert [one.score for one in ours] == pytest.approx([one.score for one in theirs], abs=1e-2)
+            continue
+        for opener in (partial(bundle.recognizer, 1), partial(torch_recognizer, experiment)):
+            with pytest.raises(UserError, match=r"cannot run this search: .* It has no (decoder|CTC head)"):
+                opener(tuned=tuned)
+
+
+def test_the_decoders_weights_are_stored_once_in_a_file_that_stands_alone(experiment):
+    for files in Bundle(experiment.folder / "onnx").manifest.networks.values():
+        for name in files.names()[1:]:
+            graph = onnx.load(experiment.folder / "onnx" / name, load_external_data=False).graph
+            borrowed = {bool(tensor.external_data) for tensor in graph.initializer if len(tensor.dims) == 2}
+            assert borrowed == {name != files.decoder}
+
+
+def test_a_bundle_of_format_1_gives_the_same_text(experiment, variant, speech, tmp_path):
+    def to_format_1(manifest):
+        manifest["format_version"] = 1
+        del manifest["hotwords"], manifest["neural_lm"]
+        for files in manifest["networks"].values():
+            del files["decoder_memory"], files["decoder_step"]
+
+    old, new = Bundle(edited_copy(experiment, tmp_path, to_format_1), "float"), experiment.folder / "onnx"
+    texts = [bundle.recognizer(1).transcribe_features(speech) for bundle in (old, Bundle(new, "float"))]
+    assert texts[0] == texts[1]
+    if 0 < variant[1] < 1:
+        with pytest.raises(UserError, match=r"earlier release.*Export it again"):
+            old.recognizer(tuned=Tuned(METHODS["joint"]))
+
+
+def test_a_weight_without_its_file_is_refused(experiment, tmp_path):
+    copy = edited_copy(experiment, tmp_path, lambda manifest: manifest["search"].update(neural_lm_weight=0.5))
+    with pytest.raises(UserError, match=r"neural LM 0\.5\. It has no neural LM"):
         Bundle(copy).recognizer()

@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 
 from conformer_asr.base.config import SearchConfig
-from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.experiment import Experiment, Tuned
 from conformer_asr.data.audio import read_audio
 from conformer_asr.decode.torch_model import torch_recognizer
 from conformer_asr.runtime.bundle import Bundle
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.parametrize("stored", sorted((ROOT / "tests/stored").it
 
 def test_the_model_gives_what_its_bundle_does(stored):
     audio = read_audio(str(demo_utterances("test", 1)[0][1]))
-    model = torch_recognizer(Experiment(stored), SearchConfig(), stored / "bundle/lm.arpa")
+    model = torch_recognizer(Experiment(stored), Tuned(SearchConfig()))
     expected = next(model.pieces(model.fbank.of_audio(audio))).log_probs
     for precision, tolerance in (("float", 1e-3), ("int8", 0.3)):
         bundle = Bundle(stored / "bundle", precision).recognizer()

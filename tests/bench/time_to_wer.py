@@ -9,7 +9,7 @@ import editdistance
 import kaldiio
 
 from conformer_asr.base.config import SearchConfig
-from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.experiment import Experiment, Tuned
 from conformer_asr.data.tables import read_table
 from conformer_asr.decode.torch_model import torch_recognizer
 from conformer_asr.features.archive import read_cmvn
@@ -52,7 +52,7 @@ def our_seconds(work, data):
 
 
 def greedy_wer(exp, data_dir):
-    model, references = torch_recognizer(Experiment(exp), SearchConfig(), None), read_table(data_dir / "text")
+    model, references = torch_recognizer(Experiment(exp), Tuned(SearchConfig())), read_table(data_dir / "text")
     errors = 0
     for key, features in kaldiio.load_scp(str(data_dir / "feats.scp")).items():
         tokens = [token for piece in model.pieces(features.copy()) for token in greedy_search(piece.log_probs)]

@@ -71,12 +71,25 @@ class SearchConfig(Settings):
     neural_lm_weight: NonNegativeFloat = 0.0
     hotword_weight: NonNegativeFloat = 0.0
 
+    @property
+    def decoder_leads(self) -> bool:
+        """Whether the search goes a token at a time, and not a frame at a time."""
+        return self.method in ("attention", "joint")
+
     def describe(self) -> str:
-        parts = [f"{'CTC' if self.method == 'ctc' else 'attention'} beam {self.beam}"]
+        if self.method == "greedy":
+            return "CTC greedy"
+        parts = [f"{'CTC' if self.method == 'ctc' else self.method} beam {self.beam}"]
         parts.append(f"LM {self.lm_weight:g}" if self.lm_weight else "no LM")
         parts.append(f"bonus {self.length_bonus:g}")
+        if self.hotword_weight:
+            parts.append(f"hotwords {self.hotword_weight:g}")
         if self.method == "ctc":
             parts.append(f"attention rescoring {self.attention_weight:g}" if self.attention_weight else "no rescoring")
+        if self.method == "joint":
+            parts.append(f"attention {self.attention_weight:g}")
+        if self.neural_lm_weight:
+            parts.append(f"neural LM {self.neural_lm_weight:g}")
         return ", ".join(parts)
 
 

@@ -120,11 +120,11 @@ def _digest_of(path: Path) -> str:
     return digest(list(map(content_digest, sorted(path.iterdir())))) if path.is_dir() else content_digest(path)
 
 
-def read_versioned(path: Path, supported: int) -> dict[str, Any]:
+def read_versioned(path: Path, supported: int, oldest: int | None = None) -> dict[str, Any]:
     record = read_json(path)
     if not record:
         raise UserError(f"{path} is missing.")
-    if record.get("format_version") != supported:
+    if record.get("format_version") not in range(oldest or supported, supported + 1):
         raise UserError(
             f"{path} has format version {record.get('format_version')}, but this release reads {supported}. "
             "Upgrade conformer-asr."

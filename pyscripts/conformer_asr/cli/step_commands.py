@@ -53,13 +53,13 @@ def add_noise(data_dir: Path, destination: Path, *, noise_dir: str, rir_dir: str
 
 def tune_job(exp: Path, lm: Path, dev: Path, work: Path, job: int, jobs: int, *, config: Path) -> None:
     from conformer_asr.base.config import DecodeConfig, SearchConfig
-    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.base.experiment import Experiment, Tuned
     from conformer_asr.base.jobs import save_share
     from conformer_asr.decode.torch_model import torch_recognizer
     from conformer_asr.decode.tuning import tune_share
 
     experiment = Experiment(exp)
-    recognizer, model = torch_recognizer(experiment, SearchConfig(), lm), experiment.load_card().model
+    recognizer, model = torch_recognizer(experiment, Tuned(SearchConfig(), lm)), experiment.load_card().model
     save_share(work, job, tune_share(recognizer, DecodeConfig.load(config), model, dev, job, jobs))
 
 

@@ -33,7 +33,7 @@ def open_system(model: Path, precision: str | None) -> System:
     if experiment.card.exists():
         from conformer_asr.decode.torch_model import torch_recognizer
 
-        recognizer = torch_recognizer(experiment, *experiment.load_search()[:2])
+        recognizer = torch_recognizer(experiment)
         return System(recognizer, "PyTorch", experiment.tuned_digest(), experiment.weights.stat().st_size)
 
     from conformer_asr.runtime.bundle import Bundle

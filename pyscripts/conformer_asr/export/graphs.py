@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from conformer_asr.base.frames import encoder_frames
-from conformer_asr.model.network import EncoderGraph, Network, decoder_graph
-from conformer_asr.runtime.manifest import DECODER_OUTPUTS
+from conformer_asr.model.network import EncoderGraph, MemoryGraph, Network, NextTokenGraph, RescoringGraph, StepGraph
+from conformer_asr.runtime.manifest import NEXT_TOKEN_OUTPUT, RESCORING_OUTPUT
 
 OPSET = 17  # RKNN takes at most 19
 NPU_MASK_BIAS = -30.0  # a larger one would ruin int8, and -inf would move softmax to the CPU
@@ -37,14 +37,43 @@ def export_static_encoder(network: Network, window: int, path: Path) -> None:
 
 
 def export_decoder(network: Network, path: Path) -> None:
-    inputs = {"tokens": torch.zeros(3, 6, dtype=torch.int64), "memory": torch.zeros(1, 11, network.encoder.config.dim)}
-    output = DECODER_OUTPUTS["ctc" if network.ctc else "attention"]
+    """The decoder rescores what CTC finds. Without a CTC head, it has to lead the search."""
+    inputs = {"tokens": torch.zeros(3, 6, dtype=torch.int64), "memory": _memory(network)}
+    output = RESCORING_OUTPUT if network.ctc else NEXT_TOKEN_OUTPUT
     axes = {
         "tokens": {0: "hypotheses", 1: "length"},
         "memory": {1: "encoder_frames"},
         output: {0: "hypotheses", 1: "predictions"} if network.ctc else {0: "hypotheses"},
     }
-    _export(decoder_graph(network), inputs, [output], axes, path)
+    _export(RescoringGraph(network) if network.ctc else NextTokenGraph(network), inputs, [output], axes, path)
+
+
+def export_decoder_memory(network: Network, path: Path) -> None:
+    outputs = _cache_names(network, "memory")
+    axes = {"memory": {1: "encoder_frames"}} | {name: {2: "encoder_frames"} for name in outputs}
+    _export(MemoryGraph(network), {"memory": _memory(network)}, outputs, axes, path)
+
+
+def export_decoder_step(network: Network, path: Path) -> None:
+    memory, past, present = (_cache_names(network, kind) for kind in ("memory", "past", "present"))
+    heads, dim = network.encoder.config.heads, network.encoder.config.dim
+    inputs = {"tokens": torch.zeros(3, 1, dtype=torch.int64)}
+    inputs |= {name: torch.zeros(1, heads, 11, dim // heads) for name in memory}
+    inputs |= {name: torch.zeros(3, heads, 5, dim // heads) for name in past}
+    axes = {name: {0: "hypotheses"} for name in ("tokens", NEXT_TOKEN_OUTPUT)}
+    axes |= {name: {2: "encoder_frames"} for name in memory}
+    axes |= {name: {0: "hypotheses", 2: "past_length"} for name in past}
+    axes |= {name: {0: "hypotheses", 2: "length"} for name in present}
+    _export(StepGraph(network), inputs, [NEXT_TOKEN_OUTPUT, *present], axes, path)
+
+
+def _cache_names(network: Network, kind: str) -> list[str]:
+    blocks = range(network.encoder.config.decoder_layers)
+    return [f"{kind}_{part}_{block}" for block in blocks for part in ("keys", "values")]
+
+
+def _memory(network: Network) -> Tensor:
+    return torch.zeros(1, 11, network.encoder.config.dim)
 
 
 def _features(network: Network, batch: int, frames: int) -> Tensor:

@@ -1,38 +1,33 @@
 """Stage 7: the ONNX bundle, in float and int8."""
 
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from conformer_asr.base.config import ExportConfig, SearchConfig
-from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.config import ExportConfig
+from conformer_asr.base.experiment import Experiment, Tuned
 from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir
 from conformer_asr.decode.torch_model import load_network
 from conformer_asr.export.calibration import calibration_features
-from conformer_asr.export.graphs import export_decoder, export_encoder
+from conformer_asr.export.decoder_files import write_decoder
+from conformer_asr.export.graphs import export_encoder
 from conformer_asr.export.quantize import quantize
-from conformer_asr.runtime.bundle import decoder_inputs, encoder_inputs, onnx_decoder, onnx_encoder, open_session
+from conformer_asr.runtime.bundle import encoder_inputs, onnx_encoder
 from conformer_asr.runtime.manifest import Manifest, NetworkFiles, bundle_files, save_manifest
-from conformer_asr.search.attention import AttentionBeamSearch
-from conformer_asr.search.greedy import greedy_search
-from conformer_asr.search.searcher import scorer_of
+from conformer_asr.runtime.neural_lm import neural_lm_files
 from conformer_asr.text.lm_formats import stored_name
 from conformer_asr.text.normalise import NORMALISATION
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID, TOKENS_FILE
 
-ENCODER, INT8_ENCODER = "encoder.onnx", "encoder.int8.onnx"
-DECODER, INT8_DECODER = "decoder.onnx", "decoder.int8.onnx"
+HOTWORDS_FILE = "hotwords.txt"
 
 
 def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportConfig, folder: Path) -> None:
     refuse_foreign_dir(folder, bundle_files(folder))
     card = experiment.load_card()
-    search, lm, *_ = experiment.load_search()
-    assert lm
+    tuned = experiment.load_search()
     network = load_network(experiment)
     network.fold_batch_norm()
+    floats, int8 = (_network_files(ending, bool(network.decoder)) for ending in (".onnx", ".int8.onnx"))
     manifest = Manifest(
         target="onnx",
         origin=experiment.tuned_digest(),
@@ -44,36 +39,32 @@ def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportCo
         max_frames=card.max_frames,
         blank_id=BLANK_ID,
         boundary_id=BOUNDARY_ID,
-        lm=stored_name(lm),
-        search=search,
-        networks={
-            "int8": NetworkFiles(encoder=INT8_ENCODER, decoder=INT8_DECODER if network.decoder else None),
-            "float": NetworkFiles(encoder=ENCODER, decoder=DECODER if network.decoder else None),
-        },
+        lm=stored_name(tuned.lm) if tuned.lm else None,
+        hotwords=HOTWORDS_FILE if tuned.hotwords else None,
+        neural_lm=bool(tuned.neural_lm),
+        search=tuned.search,
+        networks={"int8": int8, "float": floats},
     )
     samples = calibration_features(train_dir, card, config.calibration_utterances, card.max_frames)
     with atomic_dir(folder) as partial:
-        encoder, decoder = partial / ENCODER, partial / DECODER
+        encoder = partial / floats.encoder
         export_encoder(network, encoder)
-        quantize(encoder, partial / INT8_ENCODER, map(encoder_inputs, samples))
+        quantize(encoder, partial / int8.encoder, map(encoder_inputs, samples))
         if network.decoder:
-            export_decoder(network, decoder)
-            quantize(decoder, partial / INT8_DECODER, _decoder_samples(encoder, decoder, samples))
+            write_decoder(network, partial, floats, int8, list(map(onnx_encoder(encoder, threads=0), samples)))
         shutil.copyfile(experiment.lang / TOKENS_FILE, partial / TOKENS_FILE)
-        shutil.copyfile(lm, partial / manifest.lm)
+        _copy_search_files(tuned, manifest, partial)
         save_manifest(manifest, partial)
     print(f"Wrote {folder}")
 
 
-def _decoder_samples(encoder: Path, decoder: Path, samples: list[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
-    """What a greedy search would ask of the decoder."""
-    decode = onnx_decoder(open_session(decoder, threads=0))
-    for logits, memory in map(onnx_encoder(encoder, threads=0), samples):
-        if logits is None:
-            search = AttentionBeamSearch(scorer_of(decode, memory), len(memory))
-            tokens = search.best(SearchConfig(method="attention", beam=1))
-            sequences = [tokens[:length] for length in range(len(tokens) + 1)]
-        else:
-            sequences = [(*greedy_search(logits), BOUNDARY_ID)]
-        for sequence in sequences:
-            yield decoder_inputs(np.array([[BOUNDARY_ID, *sequence]]), memory[None])
+def _network_files(ending: str, has_decoder: bool) -> NetworkFiles:
+    return NetworkFiles(**{name: name + ending for name in (NetworkFiles.model_fields if has_decoder else ["encoder"])})
+
+
+def _copy_search_files(tuned: Tuned, manifest: Manifest, folder: Path) -> None:
+    for source, name in ((tuned.lm, manifest.lm), (tuned.hotwords, manifest.hotwords)):
+        if source and name:
+            shutil.copyfile(source, folder / name)
+    for source in neural_lm_files(tuned.neural_lm) if tuned.neural_lm else ():
+        shutil.copyfile(source, folder / source.name)

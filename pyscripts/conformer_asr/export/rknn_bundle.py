@@ -15,9 +15,8 @@ from conformer_asr.export.calibration import calibration_features
 from conformer_asr.export.graphs import export_static_encoder
 from conformer_asr.export.rknn_toolkit import build_rknn
 from conformer_asr.runtime.bundle import Bundle
-from conformer_asr.runtime.manifest import NetworkFiles, RknnDetails, bundle_files, save_manifest
+from conformer_asr.runtime.manifest import RknnDetails, bundle_files, save_manifest
 from conformer_asr.runtime.static_window import static_encoder, window_inputs
-from conformer_asr.text.vocabulary import TOKENS_FILE
 
 ENCODER_FILE = "encoder.rknn"
 
@@ -25,7 +24,7 @@ ENCODER_FILE = "encoder.rknn"
 def export_rknn_bundle(
     experiment: Experiment, train_dir: Path, test_dirs: list[Path], config: ExportConfig, target: str, python: Path
 ) -> None:
-    """The encoder and the CTC head go to the NPU. The decoder, tokens and LM come from the ONNX bundle."""
+    """The encoder and the CTC head go to the NPU. The int8 decoder and all else come from the ONNX bundle."""
     source = Bundle(experiment.folder / "export" / "onnx", "int8")
     if source.manifest.origin != experiment.tuned_digest():
         raise UserError(f"{source.folder} is older than the model or its search. Rerun stage 7.")
@@ -42,19 +41,22 @@ def export_rknn_bundle(
     refuse_foreign_dir(folder, bundle_files(folder))
     log = experiment.folder / "log" / f"{target}.log"
     print(f"Building an {precision} model for {target}, with a window of {window} frames; the log is {log}")
+    files = source.files.model_copy(update={"encoder": ENCODER_FILE})
+    left_out = (source.files.encoder, *source.manifest.networks["float"].names())
     with atomic_dir(folder) as partial, tempfile.TemporaryDirectory() as work:
         static_onnx = Path(work, ENCODER_FILE).with_suffix(".onnx")
         export_static_encoder(network, window, static_onnx)
         calibration = [window_inputs(sample, window, subsampling) for sample in samples]
         with build_rknn(python, static_onnx, target, calibration, log) as simulator:
             shutil.copyfile(Path(work, ENCODER_FILE), partial / ENCODER_FILE)
-            for name in filter(None, (source.files.decoder, TOKENS_FILE, source.manifest.lm)):
-                shutil.copyfile(source.folder / name, partial / name)
+            for name in source.manifest.checksums:
+                if not name.startswith(left_out):
+                    shutil.copyfile(source.folder / name, partial / name)
             version = simulator.toolkit_version
             changes = {
                 "target": target,
                 "max_frames": window,
-                "networks": {precision: NetworkFiles(encoder=ENCODER_FILE, decoder=source.files.decoder)},
+                "networks": {precision: files},
                 "rknn": RknnDetails(toolkit_version=version, min_librknnrt_version=version),
             }
             save_manifest(source.manifest.model_copy(update=changes), partial)

@@ -26,6 +26,7 @@ class RotaryPositions:
 
 
 Positions = RotaryPositions | Tensor  # the tensor is a distance_table
+KeysAndValues = tuple[Tensor, Tensor]  # each (batch, heads, positions, head_dim)
 
 
 def distance_table(frames: int, dim: int, device: torch.device) -> Tensor:
@@ -87,6 +88,12 @@ class SelfAttention(Attention):
             query, key = positions(query), positions(key)
         return self.attend(query, key, value, bias)
 
+    def step(self, x: Tensor, past: KeysAndValues) -> tuple[Tensor, KeysAndValues]:
+        """For one new position, which sees itself and all earlier ones."""
+        query, key, value = self.project(x)
+        key, value = torch.cat([past[0], key], dim=2), torch.cat([past[1], value], dim=2)
+        return self.attend(query, key, value, None), (key, value)
+
 
 class RelativeSelfAttention(SelfAttention):
     """Transformer-XL's: (query + u) . key + (query + v) . W sinusoids(distance). The second term goes in as a bias."""
@@ -112,8 +119,11 @@ class CrossAttention(Attention):
         self.query = nn.Linear(config.dim, config.dim)
         self.key_value = nn.Linear(config.dim, 2 * config.dim)
 
-    def forward(self, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
-        """Hypotheses that share one memory become one long query, so that the memory is projected once."""
-        query = self.split_heads(self.query(self.norm(x)).reshape(memory.shape[0], -1, self.dim))
+    def project(self, memory: Tensor) -> KeysAndValues:
         key, value = map(self.split_heads, self.key_value(memory).split(self.dim, dim=-1))
-        return self.attend(query, key, value, bias).reshape(x.shape)
+        return key, value
+
+    def forward(self, x: Tensor, memory: KeysAndValues, bias: Tensor | None) -> Tensor:
+        """Hypotheses that share one memory become one long query, so that the memory is never copied."""
+        query = self.split_heads(self.query(self.norm(x)).reshape(memory[0].shape[0], -1, self.dim))
+        return self.attend(query, *memory, bias).reshape(x.shape)

@@ -1,5 +1,7 @@
 """The whole network, and the graphs that decoding and export run."""
 
+from itertools import chain
+
 from torch import Tensor, nn
 
 from conformer_asr.base.model_config import ModelConfig
@@ -38,7 +40,7 @@ class EncoderGraph(nn.Module):
 
 
 class DecoderGraph(nn.Module):
-    """Takes token sequences and one utterance's memory."""
+    """Works on one utterance's memory."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -61,6 +63,17 @@ class NextTokenGraph(DecoderGraph):
         return self.decoder.output(self.decoder.states(tokens, memory)[:, -1:])[:, 0].log_softmax(dim=-1)
 
 
-def decoder_graph(network: Network) -> DecoderGraph:
-    """The decoder rescores what CTC finds. Without a CTC head, it has to lead the search."""
-    return RescoringGraph(network) if network.ctc else NextTokenGraph(network)
+class MemoryGraph(DecoderGraph):
+    """Gives the keys and the values of the memory, for each block in turn."""
+
+    def forward(self, memory: Tensor) -> tuple[Tensor, ...]:
+        return tuple(chain(*self.decoder.project(memory)))
+
+
+class StepGraph(DecoderGraph):
+    """A NextTokenGraph that takes only each sequence's last token, and the keys and values of the earlier ones."""
+
+    def forward(self, tokens: Tensor, *memory_and_past: Tensor) -> tuple[Tensor, ...]:
+        pairs, blocks = list(zip(memory_and_past[::2], memory_and_past[1::2], strict=True)), len(self.decoder.blocks)
+        logits, present = self.decoder.step(tokens, pairs[:blocks], pairs[blocks:])
+        return logits[:, 0].log_softmax(dim=-1), *chain(*present)

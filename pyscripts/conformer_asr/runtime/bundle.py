@@ -1,16 +1,19 @@
 """Opens a bundle as a Recognizer, on ONNX Runtime."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.experiment import Tuned
 from conformer_asr.features.fbank import Fbank
-from conformer_asr.runtime.manifest import DECODER_OUTPUTS, MANIFEST_FILE, load_manifest
+from conformer_asr.runtime.manifest import NEXT_TOKEN_OUTPUT, load_manifest
+from conformer_asr.runtime.opening import open_searcher
 from conformer_asr.runtime.recognizer import EncoderFunction, Recognizer, first_utterance
-from conformer_asr.search.searcher import DecoderFunction, Searcher
-from conformer_asr.text.ngram import NgramLM
+from conformer_asr.runtime.session import open_session
+from conformer_asr.search.searcher import Searcher
+from conformer_asr.search.stepping import Graph, caching_stepper, rereading_stepper
 from conformer_asr.text.vocabulary import Vocabulary
 
 
@@ -28,52 +31,52 @@ class Bundle:
         names = self.files.names()
         return sum((self.folder / name).stat().st_size for name in self.manifest.checksums if name.startswith(names))
 
-    def recognizer(self, threads: int = 0, encoder: EncoderFunction | None = None) -> Recognizer:
+    @property
+    def tuned(self) -> Tuned:
+        """Its own search and files. `bundle.tuned._replace(lm=path)` makes one with another LM, say."""
+        manifest = self.manifest
+        lm, hotwords = (self.folder / name if name else None for name in (manifest.lm, manifest.hotwords))
+        return Tuned(manifest.search, lm, hotwords, self.folder if manifest.neural_lm else None)
+
+    def recognizer(
+        self, threads: int = 0, encoder: EncoderFunction | None = None, tuned: Tuned | None = None
+    ) -> Recognizer:
         """`threads` 0 uses all cores. A bundle for a chip needs an `encoder` that runs there."""
         manifest = self.manifest
         if encoder is None:
             if manifest.rknn:
                 raise UserError(f"{self.folder} is for the NPU of an {manifest.target}. Here, use export/onnx.")
             encoder = onnx_encoder(self.folder / self.files.encoder, threads)
-        decoder = open_session(self.folder / self.files.decoder, threads) if self.files.decoder else None
-        self._check_search(decoder)
+        tuned = tuned or self.tuned
+        if not tuned.search.lm_weight and tuned.lm == self.tuned.lm:
+            tuned = tuned._replace(lm=None)  # it can be slow to load
         vocabulary = Vocabulary.load(self.folder)
-        searcher = Searcher(
-            decoder=onnx_decoder(decoder) if decoder else None,
-            lm=NgramLM(self.folder / manifest.lm, vocabulary) if manifest.search.lm_weight else None,
-            blank=manifest.blank_id,
-            boundary=manifest.boundary_id,
-        )
         return Recognizer(
             fbank=Fbank(manifest.features),
             encoder=encoder,
-            searcher=searcher,
+            searcher=open_searcher(*self._bare_searcher(threads), vocabulary, tuned, self.folder),
             subsampling=manifest.subsampling,
             max_frames=manifest.max_frames,
             vocabulary=vocabulary,
-            search=manifest.search,
+            search=tuned.search,
         )
 
-    def _check_search(self, decoder: onnxruntime.InferenceSession | None) -> None:
-        """Users edit the manifest's search, and a decoder serves only one method."""
-        search = self.manifest.search
-        if decoder:
-            fits = decoder.get_outputs()[0].name == DECODER_OUTPUTS[search.method]
-        else:
-            fits = search.method == "ctc" and not search.attention_weight
-        if not fits:
-            raise UserError(
-                f"{self.folder / MANIFEST_FILE}: this model lacks a head that its search needs ({search.describe()}). "
-                "Restore search.method and search.attention_weight, or export the bundle again."
-            )
+    def _bare_searcher(self, threads: int) -> tuple[Searcher, bool]:
+        """With the decoder alone, and whether the model has a CTC head."""
+        files, has_ctc, decoder, stepper = self.files, True, None, None
+        if files.decoder:
+            session = open_session(self.folder / files.decoder, threads)
+            has_ctc = session.get_outputs()[0].name != NEXT_TOKEN_OUTPUT
 
+            def whole(tokens: np.ndarray, memory: np.ndarray) -> np.ndarray:
+                return session.run(None, decoder_inputs(tokens, memory))[0]
 
-def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Spinning threads would take the cores from the search, which runs between the two networks.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+            decoder, stepper = (whole, None) if has_ctc else (None, rereading_stepper(whole))
+        if files.decoder_memory and files.decoder_step:
+            graphs = (onnx_graph(self.folder / name, threads) for name in (files.decoder_memory, files.decoder_step))
+            stepper = caching_stepper(*graphs)
+        ids = self.manifest
+        return Searcher(decoder, stepper=stepper, blank=ids.blank_id, boundary=ids.boundary_id), has_ctc
 
 
 def encoder_inputs(features: np.ndarray) -> dict[str, np.ndarray]:
@@ -89,5 +92,12 @@ def decoder_inputs(tokens: np.ndarray, memory: np.ndarray) -> dict[str, np.ndarr
     return {"tokens": tokens, "memory": memory}
 
 
-def onnx_decoder(session: onnxruntime.InferenceSession) -> DecoderFunction:
-    return lambda tokens, memory: session.run(None, decoder_inputs(tokens, memory))[0]
+def onnx_graph(path: Path, threads: int) -> Graph:
+    """Takes its inputs in order. It is loaded on first use, since only some searches need it."""
+    load = cache(lambda: open_session(path, threads))
+
+    def run(*inputs: np.ndarray) -> list[np.ndarray]:
+        session = load()
+        return session.run(None, {one.name: array for one, array in zip(session.get_inputs(), inputs, strict=True)})
+
+    return run

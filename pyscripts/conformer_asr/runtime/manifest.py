@@ -10,16 +10,19 @@ from conformer_asr.base.outputs import content_digest, read_json, write_json
 from conformer_asr.base.settings import Settings
 
 MANIFEST_FILE = "manifest.json"
-BUNDLE_FORMAT = 1
-DECODER_OUTPUTS = {"ctc": "log_probs", "attention": "next_log_probs"}  # by the method of search that needs it
+BUNDLE_FORMAT = 2
+RESCORING_OUTPUT, NEXT_TOKEN_OUTPUT = "log_probs", "next_log_probs"  # the decoder's, with and without a CTC head
 
 
 class NetworkFiles(Settings):
     encoder: str
-    decoder: str | None  # None for a model trained with CTC alone
+    decoder: str | None = None  # None for a model trained with CTC alone
+    # The decoder a token at a time, since format version 2. They read their weights from the decoder's file.
+    decoder_memory: str | None = None
+    decoder_step: str | None = None
 
     def names(self) -> tuple[str, ...]:
-        return (self.encoder, self.decoder) if self.decoder else (self.encoder,)
+        return tuple(filter(None, self.as_dict().values()))
 
 
 class RknnDetails(Settings):
@@ -39,7 +42,9 @@ class Manifest(Settings):
     max_frames: int
     blank_id: int
     boundary_id: int
-    lm: str
+    lm: str | None
+    hotwords: str | None = None
+    neural_lm: bool = False  # whether its files are there
     search: SearchConfig
     networks: dict[str, NetworkFiles]  # by precision; the first is the default
     rknn: RknnDetails | None = None
@@ -68,7 +73,7 @@ def load_manifest(folder: Path) -> Manifest:
         raise UserError(
             f"{folder} is not a bundle: it has no {MANIFEST_FILE}. Name one like exp/CORPUS/TAG/export/onnx."
         )
-    manifest = Manifest.parse(read_versioned(path, BUNDLE_FORMAT), path)
+    manifest = Manifest.parse(read_versioned(path, BUNDLE_FORMAT, oldest=1), path)
     damaged = [name for name, checksum in manifest.checksums.items() if content_digest(folder / name) != checksum]
     raise_problems(f"These files of {folder} are missing or changed. Copy or export the bundle again:", damaged)
     return manifest

@@ -1,61 +1,110 @@
-"""Beam search with the attention decoder alone, for a model that has no CTC head."""
+"""Beam search a token at a time: with the attention decoder, or jointly with it and CTC."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformer_asr.base.config import SearchConfig
-from conformer_asr.search.fusion import LanguageModel
+from conformer_asr.search.ctc_prefix import IMPOSSIBLE, CtcPrefixScorer
+from conformer_asr.search.fusion import Fusion
 from conformer_asr.search.rescore import Tokens
-from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID
+from conformer_asr.search.stepping import Advance
 
-# From (count, length) token ids to the (count, vocabulary) log-probabilities of the token that follows each row.
-NextTokenScorer = Callable[[np.ndarray], np.ndarray]
+TRIED_PER_PLACE = 5  # the LM sees this many of the networks' best extensions for each place in the beam
+SCORE_FLOOR = -20.0  # a prefix that is this far behind the best is dropped
+# A token's regret is how much likelier CTC finds another in its place. What exceeds the allowance adds up to doubt,
+# which tokens that CTC agrees with wear off again. So scattered corrections pass, and a loop or a skip does not.
+ALLOWED_REGRET = 3.0
+MAX_DOUBT = 10.0
+
+
+class Sentence(NamedTuple):
+    score: float
+    tokens: Tokens
+    sound: bool  # whether the doubt stayed within its limit
 
 
 class _Prefix(NamedTuple):
     score: float
     tokens: Tokens
-    lm_state: Any
-    ended: bool = False
+    sound: bool
+    doubt: float
+    fusion_score: float
+    state: Any
+    parent: int  # its row in the step before
 
 
-class AttentionBeamSearch:
-    """Over one piece of audio. It remembers the decoder's answers, so that tuning can try many weights."""
+class Beam:
+    """One setting's search. Ended sentences keep their places, and it is over when they have all of them."""
 
-    def __init__(
-        self, scorer: NextTokenScorer, max_tokens: int, blank: int = BLANK_ID, boundary: int = BOUNDARY_ID
-    ) -> None:
-        self._scorer = scorer
-        self._max_tokens = max_tokens
-        self._blank, self._boundary = blank, boundary
-        # By prefix and beam: the log-probability of the end, and the likeliest tokens with theirs.
-        self._successors: dict[tuple[Tokens, int], tuple[float, list[tuple[int, float]]]] = {}
+    def __init__(self, width: int, attention_weight: float, fusion: Fusion, min_tokens: int = 0) -> None:
+        self.attention_weight = attention_weight
+        self._width = width
+        self._fusion = fusion
+        self._min_tokens = min_tokens
+        self.live = [_Prefix(0.0, (), True, 0.0, 0.0, fusion.start(), 0)]
+        self.ended: list[Sentence] = []
 
-    def best(self, config: SearchConfig, lm: LanguageModel | None = None) -> Tokens:
-        """Extends the beam a token at a time, until a sentence that has ended leads it."""
-        lm = lm if config.lm_weight else None
-        beam = [_Prefix(0.0, (), lm.start() if lm else None)]
-        while not beam[0].ended:
-            live = [prefix for prefix in beam if not prefix.ended]
-            self._ask_decoder([prefix.tokens for prefix in live], config.beam)
-            beam = [prefix for prefix in beam if prefix.ended]
-            for score, tokens, state, _ in live:
-                end, successors = self._successors[tokens, config.beam]
-                beam.append(_Prefix(score + end + (config.lm_weight * lm.end(state) if lm else 0), tokens, None, True))
-                for token, log_prob in successors if len(tokens) < self._max_tokens else ():
-                    lm_score, following = lm.step(state, token) if lm else (0.0, None)
-                    gain = log_prob + config.lm_weight * lm_score + config.length_bonus
-                    beam.append(_Prefix(score + gain, (*tokens, token), following))
-            beam = sorted(beam, key=lambda prefix: -prefix.score)[: config.beam]
-        return beam[0].tokens
+    def extend(self, rows: list[int], scores: np.ndarray, regrets: np.ndarray, boundary: int) -> None:
+        """`scores` are the networks' for whole extended prefixes, and `rows` are those of the live ones."""
+        totals = scores[rows] + np.array([prefix.fusion_score for prefix in self.live])[:, None]
+        if len(self.live[0].tokens) < self._min_tokens:
+            totals[:, boundary] = IMPOSSIBLE
+        flat = totals.ravel()
+        tried = np.flatnonzero(flat > max(flat.max() + 2 * SCORE_FLOOR, IMPOSSIBLE / 1e10))
+        if len(tried) > (count := TRIED_PER_PLACE * self._width):
+            tried = tried[np.argpartition(flat[tried], -count)[-count:]]
 
-    def _ask_decoder(self, prefixes: list[Tokens], beam: int) -> None:
-        if new := [tokens for tokens in prefixes if (tokens, beam) not in self._successors]:
-            log_probs = self._scorer(np.array([(self._boundary, *tokens) for tokens in new], np.int64))
-            ordinary = np.delete(np.arange(log_probs.shape[1]), [self._blank, self._boundary])
-            for tokens, row in zip(new, log_probs, strict=True):
-                likeliest = ordinary[np.argsort(-row[ordinary])[:beam]]
-                successors = list(zip(likeliest.tolist(), row[likeliest].tolist(), strict=True))
-                self._successors[tokens, beam] = float(row[self._boundary]), successors
+        # Fusion's scores are uneven, so the order is known only after it.
+        options = []
+        for index, total in zip(tried.tolist(), flat[tried].tolist(), strict=True):
+            place, token = divmod(index, scores.shape[1])
+            state = self.live[place].state
+            gain, state = (self._fusion.end(state), None) if token == boundary else self._fusion.step(state, token)
+            options.append((total + gain, index, gain, state))
+
+        kept: list[_Prefix | Sentence] = list(self.ended)
+        for score, index, gain, state in sorted(options, reverse=True)[: self._width]:
+            place, token = divmod(index, scores.shape[1])
+            prefix, row = self.live[place], rows[place]
+            doubt = max(0.0, prefix.doubt + regrets.item(row, token) - ALLOWED_REGRET)
+            sound = prefix.sound and doubt <= MAX_DOUBT
+            if token == boundary:
+                kept.append(Sentence(score, prefix.tokens, sound))
+            else:
+                kept.append(
+                    _Prefix(score, (*prefix.tokens, token), sound, doubt, prefix.fusion_score + gain, state, row)
+                )
+        kept.sort(key=attrgetter("score"), reverse=True)
+        kept = [one for one in kept[: self._width] if one.score > kept[0].score + SCORE_FLOOR]
+        self.ended = [one for one in kept if isinstance(one, Sentence)]
+        self.live = [one for one in kept if isinstance(one, _Prefix)]
+        if not any(one.sound for one in kept):
+            self.live = []  # nothing sound can come of it, so a loop is not followed to its end
+
+
+def run_beams(
+    beams: Sequence[Beam], advance: Advance, ctc: CtcPrefixScorer | None, max_tokens: int, blank: int, boundary: int
+) -> None:
+    """All go in step, so that each network scores the prefixes of all in one batch, and a shared prefix only once."""
+    batch: dict[Tokens, int] = {(): 0}
+    decoded = advance(np.array([0]), np.array([boundary])).astype(np.float64)
+    for length in range(max_tokens + 1):
+        heard = ctc.scores() if ctc else np.zeros_like(decoded)
+        regrets = heard.max(axis=1, keepdims=True) - heard
+        barred = blank if length < max_tokens else np.arange(decoded.shape[1]) != boundary
+        scores = {weight: weight * decoded + (1 - weight) * heard for weight in {one.attention_weight for one in beams}}
+        for weighted in scores.values():
+            weighted[:, barred] = IMPOSSIBLE
+        for beam in beams:
+            beam.extend([batch[one.tokens] for one in beam.live], scores[beam.attention_weight], regrets, boundary)
+
+        if not (beams := [beam for beam in beams if beam.live]):
+            return
+        parent_of = {one.tokens: one.parent for beam in beams for one in beam.live}
+        batch = {tokens: row for row, tokens in enumerate(parent_of)}
+        parents, tokens = np.array(list(parent_of.values())), np.array([tokens[-1] for tokens in parent_of])
+        decoded = decoded[parents, tokens, None] + advance(parents, tokens)
+        if ctc:
+            ctc.extend(parents, tokens)

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from conformer_asr.base.config import SearchConfig
-from conformer_asr.search.attention import AttentionBeamSearch
+from conformer_asr.search.attention import Beam, Sentence, run_beams
 from conformer_asr.search.beam import Hypothesis, PrefixBeamSearch
+from conformer_asr.search.ctc_prefix import CtcPrefixScorer
 from conformer_asr.search.fusion import Fusion, LanguageModel
-from conformer_asr.search.rescore import Tokens, attention_scores
+from conformer_asr.search.greedy import greedy_path
+from conformer_asr.search.lone_decoder import is_sound, length_tolerance, yardstick
+from conformer_asr.search.rescore import DecoderFunction, Tokens, attention_scores
+from conformer_asr.search.stepping import Stepper
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID
 
-# From (count, length) tokens and (1, frames, dim) memory to what the search needs: an AttentionScorer's result for
-# CTC search, and a NextTokenScorer's for attention search.
-DecoderFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 SentenceScorer = Callable[[Sequence[Tokens]], Sequence[float]]  # the log-probability of each, its end included
 
 
@@ -32,51 +33,119 @@ class Candidate(NamedTuple):
     frames: tuple[int, ...] | None = None  # where each token starts, if the method knows
 
 
-def scorer_of(decoder: DecoderFunction | None, memory: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The decoder, over one utterance's memory."""
-
-    def scorer(tokens: np.ndarray) -> np.ndarray:
-        assert decoder, "no search of a model without a decoder asks for one"
-        return decoder(tokens, memory[None])
-
-    return scorer
+Found = dict[SearchConfig, list[Candidate]]
 
 
 @dataclass(frozen=True)
 class Searcher:
-    decoder: DecoderFunction | None = None
+    decoder: DecoderFunction | None = None  # for rescoring
     lm: LanguageModel | None = None
     hotwords: LanguageModel | None = None
     neural_lm: SentenceScorer | None = None
     blank: int = BLANK_ID
     boundary: int = BOUNDARY_ID
+    stepper: Stepper | None = None  # for attention and joint search
 
     def nbests(self, piece: Piece, configs: Sequence[SearchConfig]) -> list[list[Candidate]]:
         """What each setting finds, best first. They share the work that they have in common."""
-        scorer = scorer_of(self.decoder, piece.memory)
-        if configs[0].method == "attention":
-            # Training leaves out utterances with more tokens than frames, so that bounds the length.
-            search = AttentionBeamSearch(scorer, len(piece.memory), self.blank, self.boundary)
-            return [[Candidate(search.best(config, self.lm), 0.0)] for config in configs]
+        first_passes = [_with(config, neural_lm_weight=0) for config in configs]
+        found: Found = {config: self._greedy(piece) for config in first_passes if config.method == "greedy"}
+        if stepped := [config for config in dict.fromkeys(first_passes) if config.decoder_leads]:
+            found |= self._lone_decoder(piece, stepped) if piece.log_probs is None else self._checked(piece, stepped)
+        # CTC's beam also answers wherever the decoder's failed its check.
+        by_ctc = {
+            config: _with(config, method="ctc", attention_weight=0) if config.decoder_leads else config
+            for config in first_passes
+            if not found.get(config)
+        }
+        rescored = self._ctc(piece, list(by_ctc.values()))
+        found |= {config: rescored[stand_in] for config, stand_in in by_ctc.items()}
+        return self._reranked([found[config] for config in first_passes], configs)
 
-        keys = [(config.beam, config.lm_weight, config.length_bonus) for config in configs]
-        beams = {key: self.ctc_beam(piece, config) for key, config in dict(zip(keys, configs, strict=True)).items()}
-        rescored = (
-            one for key, config in zip(keys, configs, strict=True) if config.attention_weight for one in beams[key]
-        )
-        attention = attention_scores(rescored, scorer, self.boundary)
+    def ctc_beam(self, piece: Piece, config: SearchConfig) -> list[Hypothesis]:
+        assert piece.log_probs is not None
+        search = PrefixBeamSearch(config.beam, self._fusion(config), self.blank)
+        search.advance(piece.log_probs)
+        return search.finish()
+
+    def _fusion(self, config: SearchConfig) -> Fusion:
+        return Fusion(config, self.lm, self.hotwords)
+
+    def _greedy(self, piece: Piece) -> list[Candidate]:
+        assert piece.log_probs is not None
+        tokens, frames = greedy_path(piece.log_probs, self.blank)
+        return [Candidate(tokens, float(piece.log_probs.max(axis=1).sum()), frames)]
+
+    def _ctc(self, piece: Piece, configs: list[SearchConfig]) -> Found:
+        unrescored = {config: _with(config, attention_weight=0) for config in configs}
+        beams = {config: self.ctc_beam(piece, config) for config in dict.fromkeys(unrescored.values())}
+        attention = {}
+        if wanted := [one.tokens for config in configs if config.attention_weight for one in beams[unrescored[config]]]:
+            assert self.decoder
+            attention = attention_scores(wanted, self.decoder, piece.memory, self.boundary)
 
         def candidate(one: Hypothesis, weight: float) -> Candidate:
             score = (1 - weight) * one.ctc_score + weight * attention.get(one.tokens, 0) + one.fusion_score
             return Candidate(one.tokens, score, one.frames)
 
+        return {
+            config: _ranked([candidate(one, config.attention_weight) for one in beams[unrescored[config]]])
+            for config in configs
+        }
+
+    def _checked(self, piece: Piece, configs: list[SearchConfig]) -> Found:
+        beams = self._stepped(piece, configs, len(piece.memory))
+        return {config: _sound_ones(ended, lambda one: one.sound) for config, ended in beams.items()}
+
+    def _lone_decoder(self, piece: Piece, configs: list[SearchConfig]) -> Found:
+        frames = len(piece.memory)
+        score, reference, _ = yardstick(lambda beam: self._run([beam], piece, frames + 1), frames)
+        # One token too many, so that a sentence which is forced to end there is unsound.
+        beams = self._stepped(piece, configs, len(reference) + length_tolerance(reference) + 1)
+        return {
+            config: _sound_ones(ended, lambda one: is_sound(one.tokens, reference)) or [Candidate(reference, score)]
+            for config, ended in beams.items()
+        }
+
+    def _stepped(self, piece: Piece, configs: list[SearchConfig], limit: int) -> dict[SearchConfig, list[Sentence]]:
+        beams = {
+            config: Beam(config.beam, config.attention_weight if config.method == "joint" else 1, self._fusion(config))
+            for config in configs
+        }
+        self._run(list(beams.values()), piece, limit)
+        return {config: beam.ended for config, beam in beams.items()}
+
+    def _run(self, beams: list[Beam], piece: Piece, max_tokens: int) -> None:
+        assert self.stepper
+        ctc = None if piece.log_probs is None else CtcPrefixScorer(piece.log_probs, self.blank, self.boundary)
+        run_beams(beams, self.stepper(piece.memory), ctc, max_tokens, self.blank, self.boundary)
+
+    def _reranked(self, nbests: list[list[Candidate]], configs: Sequence[SearchConfig]) -> list[list[Candidate]]:
+        weighted = [
+            (0 if config.method == "greedy" else config.neural_lm_weight, nbest)
+            for config, nbest in zip(configs, nbests, strict=True)
+        ]
+        wanted = list(dict.fromkeys(one.tokens for weight, nbest in weighted if weight for one in nbest))
+        if not wanted:
+            return nbests
+        assert self.neural_lm
+        scores = dict(zip(wanted, self.neural_lm(wanted), strict=True))
         return [
-            sorted((candidate(one, config.attention_weight) for one in beams[key]), key=lambda one: -one.score)
-            for key, config in zip(keys, configs, strict=True)
+            _ranked([one._replace(score=one.score + weight * scores.get(one.tokens, 0)) for one in nbest])
+            for weight, nbest in weighted
         ]
 
-    def ctc_beam(self, piece: Piece, config: SearchConfig) -> list[Hypothesis]:
-        assert piece.log_probs is not None
-        search = PrefixBeamSearch(config.beam, Fusion(config, self.lm, self.hotwords), self.blank)
-        search.advance(piece.log_probs)
-        return search.finish()
+
+def _with(config: SearchConfig, **changes: object) -> SearchConfig:
+    return config.model_copy(update=changes)
+
+
+def _ranked(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda one: -one.score)
+
+
+def _sound_ones(sentences: list[Sentence], is_sound: Callable[[Sentence], bool]) -> list[Candidate]:
+    """None if the best is unsound, since the runners-up are then lesser cases of its fault."""
+    if not sentences or not is_sound(sentences[0]):
+        return []
+    return [Candidate(one.tokens, one.score) for one in sentences if is_sound(one)]
