@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks a ready LM against the tokens, copies it to LM_DIR/lm.arpa or lm.bin, and measures its perplexity on dev.
-# LM_FILE is an ARPA file (plain or .gz) or a kenlm binary.
+# Checks a ready LM, copies it to LM_DIR/lm.arpa or lm.bin, and measures its perplexity on dev.
+# LM_FILE is an ARPA file (plain or .gz) or a kenlm binary, over words or over the model's tokens.
 # Usage: steps/import_lm.sh [options] LANG_DIR DEV_DIR LM_FILE LM_DIR
 set -euo pipefail
 

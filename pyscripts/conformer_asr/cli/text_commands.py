@@ -42,6 +42,7 @@ def train_lm(
     folder: Path,
     *,
     order: int,
+    lm_unit: str,
     lm_text: str,
     encoding: str,
     lm_prune: str,
@@ -53,7 +54,16 @@ def train_lm(
     transcripts, dev_lines = list(_transcripts(train)), list(_transcripts(dev))
     texts = list(map(Path, split_list(lm_text)))
     lm.train_lm(
-        lang, transcripts, dev_lines, order, folder, texts=texts, encoding=encoding, prune=lm_prune, lmplz=lmplz
+        lang,
+        transcripts,
+        dev_lines,
+        order,
+        folder,
+        unit=lm_unit,
+        texts=texts,
+        encoding=encoding,
+        prune=lm_prune,
+        lmplz=lmplz,
     )
 
 

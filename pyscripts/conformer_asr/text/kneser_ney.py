@@ -30,7 +30,7 @@ class Ngrams:
 def write_arpa(
     sentences: Iterable[Sequence[int]], words: Sequence[str], order: int, path: Path, prune: Sequence[int] = ()
 ) -> None:
-    """`sentences` hold indices into `words`, which include <unk>.
+    """`sentences` hold indices into `words`, which include <unk>, and may grow as the sentences are read.
 
     `prune` has a count for each order, and never falls. An n-gram that occurs no more often than that is left out.
     """
@@ -50,12 +50,12 @@ def _chunks(length: int) -> Iterator[slice]:
 
 def _join(sentences: Iterable[Sequence[int]], words: Sequence[str]) -> tuple[np.ndarray, list[str]]:
     """The sentences end to end, each between <s> and </s>, and the names of the words in them."""
-    names = [*words, "<s>", "</s>"]
-    start, end = len(words), len(words) + 1
     joined = array("i")
     for sentence in sentences:
-        joined.extend((start, *sentence, end))
+        joined.extend((-2, *sentence, -1))
+    names = [*words, "<s>", "</s>"]
     stream = np.asarray(joined)
+    stream %= len(names)
     # As with lmplz, a word that never occurs is left out, and so is scored as <unk>.
     listed = np.bincount(stream, minlength=len(names)) > 0
     listed[names.index(UNKNOWN)] = True

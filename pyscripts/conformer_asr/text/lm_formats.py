@@ -2,7 +2,9 @@
 
 import mmap
 import re
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, dropwhile
 from pathlib import Path
@@ -14,8 +16,19 @@ from conformer_asr.text.vocabulary import UNKNOWN
 
 ARPA_FILE, BINARY_FILE = "lm.arpa", "lm.bin"
 BINARY_MAGIC = b"mmap lm http://kheafield.com/code"
+IMPOSSIBLE = -99  # ARPA's log10 of zero
 _COUNT = re.compile(r"ngram\s+\d+\s*=\s*(\d+)").fullmatch
 _FIELDS = re.compile(r"[^ \t]+").findall  # other kinds of space may be words
+
+
+def check_lm_file(path: Path) -> None:
+    if not path.is_file():
+        raise UserError(f"--lm {path} is not a file. Name an ARPA file or a kenlm binary.")
+    # Other gzip files would be read as text, and blamed on their encoding.
+    with path.open("rb") as file, suppress(zlib.error):
+        head = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(file.read(4096), len(BINARY_MAGIC))
+        if head == BINARY_MAGIC or (head and path.suffix.lower() != ".gz"):
+            raise UserError(f"--lm {path} is gzipped, but is not an ARPA file named *.gz. Unpack it with gunzip.")
 
 
 def stored_name(path: Path) -> str:
@@ -57,6 +70,12 @@ class Arpa:
             line = _with_tabs(line, 1, path, number)
             unigrams[line.split("\t")[1]] = line
         raise _cut_short(path)
+
+    def with_unknown(self) -> Self:
+        """Without <unk>, kenlm warns each time it opens the LM."""
+        if not {UNKNOWN, UNKNOWN.upper()} & self.unigrams.keys():
+            self.unigrams[UNKNOWN] = f"{IMPOSSIBLE}\t{UNKNOWN}"
+        return self
 
     def lines(self) -> Iterator[str]:
         """The whole file, in the strict layout that kenlm reads."""

@@ -1,11 +1,31 @@
-"""Tells whether an LM was built over a model's tokens, from the LM's content alone."""
+"""Tells whether an LM was built over words or over a model's tokens, from the LM's content alone."""
 
+import re
 from collections.abc import Callable
 
-from conformer_asr.text.normalise import is_han, is_tag
+from conformer_asr.text.normalise import is_han, is_tag, split_units
 from conformer_asr.text.vocabulary import WORD_START, Vocabulary
 
 CHINESE_SHARE = 0.98  # of the tokens; above it, the rest are stray letters
+PIECE_SHARE = 0.02  # of an LM's words; below it, those with the mark of a piece are dirt in its text
+LONG_SHARE = 0.1  # of an LM's words; with fewer of three letters, they are letters or phones
+_SPACE_WORDS = {"|", "_", "<space>", "<SPACE>", WORD_START}
+_MAX_PIECES = 1000  # in an LM that writes spaces as one of those
+_IS_PIECE = re.compile(f"[{WORD_START}Ġ].|##.|.+@@$|.+</w>$").match
+
+
+def is_over_words(words: set[str], vocabulary: Vocabulary) -> bool:
+    """An LM over Chinese characters alone is over tokens."""
+    # Chinese characters are the same in every kind of LM, so they are no evidence.
+    words = {word for word in words if not is_han(word)}
+    if sum(1 for word in words if _IS_PIECE(word)) > PIECE_SHARE * len(words):
+        return False
+    if words & _SPACE_WORDS and len(words) < _MAX_PIECES:
+        return False
+    words = {word for word in words if not is_tag(word) and not word.isnumeric() and any(map(str.isalpha, word))}
+    long = [word for word in words if len(word.rstrip("012")) > 2 or any(map(is_han, word))]
+    alphabet = set("".join(vocabulary.alphabet()).upper())
+    return len(long) > LONG_SHARE * len(words) and any(set("".join(split_units(word))) <= alphabet for word in long)
 
 
 def find_mismatch(words: set[str], has_bigram: Callable[[str, str], bool], vocabulary: Vocabulary) -> str | None:

@@ -21,18 +21,18 @@ _SHOWN_LOG_LINES = 5
 def write_arpa_with_lmplz(
     program: str, sentences: Iterable[Sequence[int]], words: Sequence[str], prune: Sequence[int], path: Path
 ) -> None:
-    """`prune` has a count for each order."""
+    """`prune` has a count for each order. `words` may grow as the sentences are read."""
     if not (executable := shutil.which(program)):
         raise UserError(
             f"--lmplz {program} is not a program on PATH, nor the path of one. docs/lm.md says how to get it."
         )
-    names = [_STAND_IN if word == UNKNOWN else word for word in words]
+    names = ([_STAND_IN if words[index] == UNKNOWN else words[index] for index in ids] for ids in sentences)
     with tempfile.TemporaryDirectory(dir=path.parent) as work:
         output, log = Path(work, "arpa"), Path(work, "log")
         command = [executable, "--order", str(len(prune)), "--prune", *map(str, prune), "--discount_fallback"]
         command += ["--memory", f"{min(available_memory() // 2, MAX_SORT_MEMORY)}b", "--temp_prefix", f"{work}/"]
         command += ["--vocab_estimate", str(len(words) + 3), "--arpa", str(output)]
-        status = _feed(command, (" ".join([names[index] for index in ids]) + "\n" for ids in sentences), log)
+        status = _feed(command, (" ".join(sentence) + "\n" for sentence in names), log)
         if status or not output.exists():
             ending = log.read_text(errors="replace").splitlines()[-_SHOWN_LOG_LINES:]
             heading = (

@@ -3,18 +3,20 @@
 import math
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.text.lm_formats import ARPA_FILE, BINARY_FILE, listed_words
+from conformer_asr.base.outputs import write_lines
+from conformer_asr.text.lm_formats import ARPA_FILE, BINARY_FILE, IMPOSSIBLE, Arpa, listed_words, stored_name
 from conformer_asr.text.lm_match import find_mismatch
 from conformer_asr.text.vocabulary import TOKENS_FILE, UNKNOWN, Vocabulary
 
-IMPOSSIBLE = -99  # ARPA's log10 of zero
-_LN_10 = math.log(10)
+LN_10 = math.log(10)
 _CACHED_STEPS = 1 << 17
 _KENLM_CLUTTER = re.compile(r".* threw \w+(?: because `.*?')?\.\s*|(?: Byte: \d+)?\)$", re.DOTALL)
 
@@ -26,6 +28,27 @@ def lm_file(folder: Path) -> Path:
     return folder / (BINARY_FILE if (folder / BINARY_FILE).exists() else ARPA_FILE)
 
 
+def load_kenlm(path: Path, source: Path) -> Any:
+    """Errors name `source`, of which `path` may be a copy."""
+    import kenlm
+
+    config = kenlm.Config()
+    config.show_progress = False
+    config.arpa_complain = kenlm.ARPALoadComplain.NONE
+    try:
+        if stored_name(path) == BINARY_FILE:
+            return kenlm.Model(os.fsencode(path), config)
+        with suppress(OSError):
+            return kenlm.Model(os.fsencode(path), config)
+        # kenlm reads only its own layout, and gzip only if it was compiled with zlib.
+        with tempfile.TemporaryDirectory() as folder:
+            write_lines(Path(folder, ARPA_FILE), Arpa.open(path).with_unknown().lines())
+            return kenlm.Model(os.fsencode(Path(folder, ARPA_FILE)), config)
+    except OSError as error:
+        reason = _KENLM_CLUTTER.sub("", str(error))
+        raise UserError(f"{source} is not an LM that kenlm reads ({reason}). Copy or build it again.") from None
+
+
 class NgramLM:
     def __init__(self, path: Path, vocabulary: Vocabulary, source: Path | None = None) -> None:
         """Errors name `source`, if `path` is a copy of it."""
@@ -33,14 +56,7 @@ class NgramLM:
 
         source = source or path
         words = listed_words(path)
-        config = kenlm.Config()
-        config.show_progress = False
-        config.arpa_complain = kenlm.ARPALoadComplain.NONE
-        try:
-            self._model = kenlm.Model(os.fsencode(path), config)
-        except OSError as error:
-            reason = _KENLM_CLUTTER.sub("", str(error))
-            raise UserError(f"{source} is not an LM that kenlm reads ({reason}). Copy or build it again.") from None
+        self._model = load_kenlm(path, source)
         if not words:
             raise UserError(f"{source} does not list its words, so they cannot be checked. Build it without -v.")
         self._new_state = kenlm.State
@@ -50,7 +66,7 @@ class NgramLM:
             mismatch = mismatch or f"the {TOKENS_FILE} beside it is not the model's"
         if mismatch:
             raise UserError(
-                f"{source} was built for words or for other tokens: {mismatch}. "
+                f"{source} was built for other tokens, not for words or for the model's: {mismatch}. "
                 "Build the LM from its text, with --lm-text in place of --lm (steps/train_lm.sh and the model's lang)."
             )
         self.order: int = self._model.order
@@ -78,13 +94,13 @@ class NgramLM:
         score = self._model.BaseScore(state, self._tokens[token], following)
         if token in self.missing:
             score += self._missing_offset
-        return score * _LN_10, following
+        return score * LN_10, following
 
     def end(self, state: State) -> float:
-        return self._model.BaseScore(state, "</s>", self._new_state()) * _LN_10
+        return self._model.BaseScore(state, "</s>", self._new_state()) * LN_10
 
-    def perplexity(self, sentences: Iterable[Sequence[int]]) -> float:
-        """Per token, with the end of each sentence counted as one."""
+    def unit_scores(self, sentences: Iterable[Sequence[int]]) -> list[float]:
+        """Of each token and each sentence's end."""
         scores = []
         for sentence in sentences:
             state = self.start()
@@ -92,4 +108,4 @@ class NgramLM:
                 score, state = self.step(state, token)
                 scores.append(score)
             scores.append(self.end(state))
-        return math.exp(-math.fsum(scores) / len(scores))
+        return scores

@@ -1,5 +1,6 @@
 """The token list of a model, and the way from token ids back to text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
@@ -41,6 +42,12 @@ class Vocabulary:
     def alphabet(self) -> set[str]:
         """The characters that the tokens can spell."""
         return {WORD_START}.union(*(token for token in self.tokens if not is_tag(token)))
+
+    def spelled(self) -> list[tuple[str, ...]]:
+        """What each token adds to normalised text: letters, and a space wherever it ends a unit."""
+        return [
+            tuple(re.findall(r" |[^ ]+", text if is_tag(text.strip()) else text.upper())) for text in self._spellings
+        ]
 
     def decode(self, ids: Iterable[int]) -> str:
         return join_units("".join(self._spellings[index] for index in ids).split())
