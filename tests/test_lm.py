@@ -14,9 +14,11 @@ from conformer_asr.data.tables import read_table
 from conformer_asr.text import lm_memory
 from conformer_asr.text.import_lm import import_lm
 from conformer_asr.text.kneser_ney import write_arpa
+from conformer_asr.text.lm import open_lm
 from conformer_asr.text.lm_formats import stored_name
 from conformer_asr.text.lm_prune import parse_prune
 from conformer_asr.text.ngram import NgramLM, lm_file
+from conformer_asr.text.normalise import normalise
 from conformer_asr.text.tokenizer import Tokenizer, train_tokenizer
 from conformer_asr.text.train_lm import train_lm
 from conformer_asr.text.vocabulary import SPECIAL_TOKENS, Vocabulary
@@ -107,9 +109,9 @@ def test_probabilities_sum_to_one(tmp_path, sentences, order, prune):
 
 
 def test_an_lm_for_other_tokens_is_refused(tmp_path):
-    write_arpa([[0, 1]], ["HELLO", "WORLD", "<unk>"], 2, tmp_path / "words.arpa")
-    with pytest.raises(UserError, match="built for words or for other tokens"):
-        NgramLM(tmp_path / "words.arpa", Vocabulary([*SPECIAL_TOKENS, "▁HE", "LLO"]))
+    write_arpa([[0, 1]], ["▁HELL", "OOO", "<unk>"], 2, tmp_path / "pieces.arpa")
+    with pytest.raises(UserError, match="built for other tokens"):
+        open_lm(tmp_path / "pieces.arpa", Vocabulary([*SPECIAL_TOKENS, "▁HE", "LLO"]))
 
 
 def test_an_lm_for_a_smaller_bpe_of_the_same_text_is_refused(tmp_path):
@@ -117,7 +119,7 @@ def test_an_lm_for_a_smaller_bpe_of_the_same_text_is_refused(tmp_path):
         train_tokenizer(["hello hole"], nbpe, tmp_path / str(nbpe))
     train_lm(tmp_path / "6", ["hello hole"], ["hello"], 2, tmp_path / "lm")
     with pytest.raises(UserError, match="other tokens"):
-        NgramLM(tmp_path / "lm/lm.arpa", Vocabulary.load(tmp_path / "12"))
+        open_lm(tmp_path / "lm/lm.arpa", Vocabulary.load(tmp_path / "12"))
 
 
 def test_a_folder_of_the_user_is_not_replaced(tmp_path):
@@ -280,6 +282,8 @@ def test_an_arpa_in_any_layout_is_stored_as_the_clean_one(built, tmp_path):
         source.write_bytes(gzip.compress(content) if source.suffix == ".gz" else content)
         import_lm(built / "lang", DEV, source, tmp_path / "lm")
         assert (tmp_path / "lm/lm.arpa").read_text() == clean
+        direct, stored = (open_lm(path, Vocabulary.load(built / "lang")) for path in (source, built / "lm/lm.arpa"))
+        assert direct.unit_scores([range(100)]) == stored.unit_scores([range(100)])
 
 
 @pytest.mark.parametrize("kind", ["arpa", "probing", "trie"])
@@ -294,20 +298,68 @@ def test_a_file_that_is_cut_short_is_refused(built, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["arpa", "probing", "trie"])
-@pytest.mark.parametrize("units", ["words", "lower-case words", "letters", "lower-case pieces", 99, 101])
+@pytest.mark.parametrize("units", ["letters", "phones", "lower-case pieces", "##", "@@", "|", 99, 101])
 def test_a_ready_lm_for_other_units_is_refused(built, tmp_path, kind, units):
     train_tokenizer(TRAIN, units if isinstance(units, int) else 100, tmp_path / "other")
     other = Tokenizer(tmp_path / "other")
-    spell = {"words": str.upper, "lower-case words": str.lower, "letters": lambda line: " ".join(line.upper())}.get(
-        units, lambda line: " ".join(other.vocabulary.tokens[index] for index in other.encode(line))
-    )
-    lines = [spell(line).lower() if units == "lower-case pieces" else spell(line) for line in TRAIN]
-    with pytest.raises(UserError, match=r"built for words or for other tokens.*--lm-text"):
+    pieces = [" ".join(other.vocabulary.tokens[index] for index in other.encode(line)) for line in TRAIN]
+    lines = {
+        "letters": [" ".join(line.upper()) for line in TRAIN],
+        "phones": ["SIL HH AH0 L OW1 SIL", "DH AE1 T S IH1 T", "K M N P R V W Y Z B D F G"],
+        "lower-case pieces": [line.lower() for line in pieces],
+        "##": [line.replace(" ", " ##").replace("##▁", "").replace("▁", "") for line in pieces],
+        "@@": [line.replace(" ", "@@ ").replace("@@ ▁", " ").replace("▁", "") for line in pieces],
+        "|": [line.replace("▁", "| ") for line in pieces],
+    }.get(units, pieces)
+    with pytest.raises(UserError, match=r"built for other tokens.*--lm-text"):
         import_lm(built / "lang", DEV, stored_as(kind, arpa_of(lines, tmp_path / "ready")), tmp_path / "lm")
 
 
+@pytest.mark.parametrize("kind", ["arpa", "probing", "trie"])
+@pytest.mark.parametrize("case", [str.upper, str.lower, str.title])
+def test_a_ready_word_lm_has_the_perplexity_that_kenlm_gives(built, tmp_path, kind, case):
+    arpa = arpa_of([case(normalise(line)) for line in TRAIN], tmp_path / "ready")
+    dev = [normalise(line) for line in (*DEV, "turn zyzzyva on")]
+    import_lm(built / "lang", dev, stored_as(kind, arpa), tmp_path / "lm")
+    model = kenlm.Model(str(arpa))
+    scores = [score for line in dev for score in model.full_scores(case(line))]
+    known = [score for score, _, unknown in scores if not unknown]
+    assert perplexity(tmp_path / "lm") == pytest.approx(10 ** -(sum(known) / len(known)), abs=0.001)
+    share = (len(scores) - len(known)) / (len(scores) - len(dev))
+    assert f"per known word\n{share:.2%} of dev words are unknown" in (tmp_path / "lm/perplexity.txt").read_text()
+
+
+@pytest.mark.parametrize("prune", ["0", "0,0,1"])
+def test_both_estimators_give_the_same_word_lm(built, tmp_path, prune):
+    (tmp_path / "extra").write_text("Turn, ZYZZYVA on!\n")
+    options = ["--lm-unit", "word", "--lm-text", tmp_path / "extra", "--lm-prune", prune]
+    for name, program in (("ours", ""), ("theirs", reference_program("lmplz"))):
+        arguments = [built / "lang", DEMO / "train", DEMO / "dev", tmp_path / name]
+        assert "per known word" in run(ROOT / "steps/train_lm.sh", *options, "--lmplz", program, *arguments)
+    ours = arpa_entries(tmp_path / "ours/lm.arpa")
+    assert "TURN ZYZZYVA" in ours
+    assert ours.keys() == arpa_entries(tmp_path / "theirs/lm.arpa").keys()
+    assert perplexity(tmp_path / "ours") == pytest.approx(perplexity(tmp_path / "theirs"), rel=0.005)
+    assert open_lm(tmp_path / "ours/lm.arpa", Vocabulary([*SPECIAL_TOKENS, *"▁TURN"])).order == 3  # for any tokens
+
+
+@pytest.mark.parametrize(
+    ("unit", "message"), [("words", "token or word, not 'words'"), ("word", "Use --lm-unit token")]
+)
+def test_an_unusable_unit_is_refused(built, tmp_path, unit, message):
+    with pytest.raises(UserError, match=message):
+        train_lm(built / "lang", ["a b c"], DEV, 3, tmp_path / "lm", unit=unit)
+
+
+def test_a_word_lm_for_another_language_is_refused(built, tmp_path):
+    with pytest.raises(UserError, match="lacks 100% of the dev set's words"):
+        import_lm(built / "lang", DEV, arpa_of(["hao shi men"], tmp_path / "pinyin"), tmp_path / "lm")
+    with pytest.raises(UserError, match="none of the model's tokens"):
+        open_lm(arpa_of(["我们 你好"], tmp_path / "chinese"), Vocabulary.load(built / "lang"))
+
+
 @pytest.mark.parametrize("kind", ["arpa", "trie"])
-def test_a_chinese_lm_may_have_other_characters_but_not_words(tmp_path, kind):
+def test_a_chinese_lm_may_have_other_characters_or_be_over_words(tmp_path, kind):
     train_tokenizer(["我们你好 ok"], 5, tmp_path / "lang")
     characters = arpa_of(["我 们 好 ，", "龙 好 [laugh]"], tmp_path / "characters")
     import_lm(tmp_path / "lang", ["我们你好"], stored_as(kind, characters), tmp_path / "lm")
@@ -315,8 +367,9 @@ def test_a_chinese_lm_may_have_other_characters_but_not_words(tmp_path, kind):
     expected = kenlm.Model(str(characters)).perplexity("我 们 你 好")
     assert perplexity(tmp_path / "lm") == pytest.approx(expected, abs=0.001)
     words = stored_as(kind, arpa_of(["我们 好", "你 好"], tmp_path / "words"))
-    with pytest.raises(UserError, match="such as '我们'"):
-        import_lm(tmp_path / "lang", ["你好"], words, tmp_path / "lm")
+    import_lm(tmp_path / "lang", ["我们好"], words, tmp_path / "lm")
+    expected = 10 ** (-kenlm.Model(str(words)).score("我们 好") / 4)  # each character counts as a word
+    assert perplexity(tmp_path / "lm") == pytest.approx(expected, abs=0.001)
 
 
 def test_stray_letters_do_not_rule_out_a_chinese_lm(tmp_path):

@@ -38,13 +38,13 @@ def load_kenlm(path: Path, source: Path) -> Any:
     try:
         if stored_name(path) == BINARY_FILE:
             return kenlm.Model(os.fsencode(path), config)
-        with suppress(OSError):
+        with suppress(OSError, UnicodeDecodeError):  # its complaint quotes the file
             return kenlm.Model(os.fsencode(path), config)
         # kenlm reads only its own layout, and gzip only if it was compiled with zlib.
         with tempfile.TemporaryDirectory() as folder:
             write_lines(Path(folder, ARPA_FILE), Arpa.open(path).with_unknown().lines())
             return kenlm.Model(os.fsencode(Path(folder, ARPA_FILE)), config)
-    except OSError as error:
+    except (OSError, UnicodeDecodeError) as error:
         reason = _KENLM_CLUTTER.sub("", str(error))
         raise UserError(f"{source} is not an LM that kenlm reads ({reason}). Copy or build it again.") from None
 

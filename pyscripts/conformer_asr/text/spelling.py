@@ -20,10 +20,11 @@ class SpellingModel:
     def __init__(self, words: Sequence[str], whole_units: int) -> None:
         sample = spread_sample(words, _SAMPLE_WORDS)
         text = " " + "".join(f"{word} " for word in sample if " " not in word and not is_whole(word))
+        end = len(text) - 1  # nothing follows the last space, so it is no context
         self._counts = Counter(
-            text[start : start + length] for length in range(1, ORDER + 1) for start in range(len(text) - length + 1)
+            text[start : start + length] for length in range(1, ORDER + 1) for start in range(end - max(0, length - 2))
         )
-        self._counts[""] = len(text)
+        self._counts[""] = end
         self._uniform = 1 / max(len(set(text)), 30)
         self._whole_score = -math.log(max(1, whole_units))
         self._last_letter = lru_cache(_CACHED)(self._probability_of_last)

@@ -99,8 +99,8 @@ def train_lm(
             if unit == "token":
                 raise
             raise UserError(
-                "Nearly all words of the LM text have under three letters, or letters that the model lacks, so their LM "
-                "could not be told from one for other tokens. Use --lm-unit token."
+                "Nearly all words of the LM text have under three letters, or letters that the model lacks, so their "
+                "LM could not be told from one for other tokens. Use --lm-unit token."
             ) from None
         write_report(partial, description, measure(lm, tokenizer, dev_lines))
 

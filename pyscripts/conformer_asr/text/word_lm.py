@@ -103,8 +103,8 @@ class WordLM:
         return share + ahead, ((context, letters, -ahead),)
 
     def _end_unit(self, state: Readings) -> tuple[float, Readings]:
-        if not all(letters for _, letters, _ in state):
-            return 0.0, state  # a second space
+        if not state[0][1]:
+            return 0.0, state  # a second space, since the readings that a space has ended come first
         ended: dict[State, float] = {}
         unfinished = []
         for context, letters, share in state:
@@ -150,7 +150,7 @@ class WordLM:
         return -math.inf if " " in letters else math.log(UNKNOWN_SHARE) + self._spelling.score(letters)
 
     def _words_spelled(self, letters: str) -> tuple[list[tuple[str, float]], bool]:
-        """The LM's words for these letters, with their offsets, and whether a longer word has them as its first units."""
+        """The LM's words for these letters, with their offsets, and whether they also start one of more units."""
         words = [(entry.word, entry.offset) for entry in self._listed(letters)]
         if not words and " " not in letters:
             words = [(UNKNOWN, math.log(UNKNOWN_SHARE) - self._unknown_unigram + self._spelling.score(letters + " "))]
@@ -171,5 +171,7 @@ class WordLM:
 
 
 def _log_sum(scores: list[float]) -> float:
+    if len(scores) == 1:
+        return scores[0]
     top = max(scores)
     return top + math.log(sum(math.exp(score - top) for score in scores))
