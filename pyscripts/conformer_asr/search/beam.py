@@ -12,7 +12,7 @@ from conformer_asr.search.prefixes import BestPath, Hypothesis, Prefix, nbest
 from conformer_asr.text.vocabulary import BLANK_ID
 
 # How far, in log-probability, a token may be behind its frame's best, and a prefix behind the beam's best.
-TOKEN_MARGIN, PREFIX_MARGIN = 6.0, 8.0  # at a beam of 10
+TOKEN_MARGIN, PREFIX_MARGIN = 4.5, 5.5  # at a beam of 10
 MARGIN_GROWTH = 1.5  # for each factor of e in the beam, so that one setting trades speed for accuracy
 _MAX_STEP = 200.0  # keeps probabilities within a float's range, whatever the weights and posteriors are
 
@@ -138,7 +138,8 @@ class PrefixBeamSearch:
         entries.sort(key=_probability, reverse=True)
         self._best = entries[0][0]
         floor = self._best * self._prefix_floor
-        self._beam = beam = {}
+        beam: dict[int, _Entry] = {}
+        self._beam = beam
         winners: dict[int, _Entry] = {}
         for entry in entries:
             total, _, prefix = entry

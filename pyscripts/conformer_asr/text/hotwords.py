@@ -60,6 +60,7 @@ class Hotwords:
         return place < len(self._sorted) and self._sorted[place].startswith(text)
 
 
+@lru_cache(_CACHED_STEPS)
 def _letters(text: str) -> int:
     return sum(HAN_LETTERS if is_han(character) else character != " " for character in text)
 

@@ -11,6 +11,7 @@ from conformer_asr.text.normalise import is_han, is_tag
 ORDER = 4
 PRIOR = 8  # how many counts the order below is worth
 _SAMPLE_WORDS = 20_000
+_LONGEST = 60  # letters; later ones are all equally likely, which bounds the recursion
 _CACHED = 1 << 16
 
 
@@ -28,13 +29,17 @@ class SpellingModel:
         self._uniform = 1 / max(len(set(text)), 30)
         self._whole_score = -math.log(max(1, whole_units))
         self._last_letter = lru_cache(_CACHED)(self._probability_of_last)
+        self.score = lru_cache(_CACHED)(self._score)
 
-    def score(self, text: str) -> float:
+    def _score(self, text: str) -> float:
         """The log-probability that a word starts with `text`. A space at its end ends the word."""
-        if is_whole(text.rstrip()):
+        if not text:
+            return 0.0
+        if len(text) > _LONGEST:
+            return self.score(text[:_LONGEST]) + (len(text) - _LONGEST) * math.log(self._uniform)
+        if text[0] in "<[" or (not text.isascii() and is_han(text[0])):
             return self._whole_score
-        text = " " + text
-        return sum(math.log(self._last_letter(text[max(0, end - ORDER) : end])) for end in range(2, len(text) + 1))
+        return self.score(text[:-1]) + math.log(self._last_letter(f" {text}"[-ORDER:]))
 
     def _probability_of_last(self, letters: str) -> float:
         lower = self._last_letter(letters[1:]) if len(letters) > 1 else self._uniform
@@ -42,4 +47,4 @@ class SpellingModel:
 
 
 def is_whole(unit: str) -> bool:
-    return not unit.isalpha() and is_tag(unit) if unit.isascii() else is_han(unit) or is_tag(unit)
+    return is_han(unit) or is_tag(unit)
