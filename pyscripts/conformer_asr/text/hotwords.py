@@ -12,7 +12,7 @@ from conformer_asr.text.spelling import is_whole
 from conformer_asr.text.vocabulary import Vocabulary
 
 HAN_LETTERS = 3  # a Chinese character is boosted like this many letters
-ADVANCE = 1.0  # the share of its boost that an unfinished match has been lent
+ADVANCE = 0.5  # the share of its boost that an unfinished match has been lent
 _CACHED_STEPS = 1 << 16
 
 # The longest end of the text that starts a hotword, and a bit for each of its letters that a whole hotword covers.
