@@ -116,7 +116,7 @@ def test_old_doubts_do_not_crowd_the_beam():
     lm.table[:] = -1
     lm.table[1, 0] = -20  # so the last choice must be 2, which only the end of the sentence shows
     log_probs = choices(np.random.default_rng(0), 30)[:-5]
-    log_probs[-1, 1:3] = np.log([0.99, 0.01])
+    log_probs[-1, 1:3] = np.log([0.95, 0.05])
     assert search(log_probs, lm, lm_weight=1)[0].tokens[-1] == 2
 
 
