@@ -31,7 +31,7 @@ def add_command(commands: Any, handler: Handler, *, listed: bool) -> None:
     for name, parameter in inspect.signature(handler).parameters.items():
         kind, settings = parameter.annotation, {}
         if get_origin(kind) is list:
-            settings["nargs"] = "+"
+            settings["nargs"] = "+" if parameter.default is parameter.empty else "*"
         if get_origin(kind) in (list, types.UnionType):
             kind = get_args(kind)[0]
         convert = boolean if kind is bool else kind

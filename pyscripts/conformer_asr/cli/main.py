@@ -11,6 +11,7 @@ from conformer_asr.cli import (
     launch_commands,
     prepare_commands,
     recipe_commands,
+    score_commands,
     step_commands,
     text_commands,
     tool_commands,
@@ -22,6 +23,7 @@ from conformer_asr.cli.orphans import end_with_the_run
 
 _COMMAND_MODULES = (
     user_commands,
+    score_commands,
     prepare_commands,
     step_commands,
     text_commands,
@@ -53,7 +55,7 @@ def main() -> NoReturn:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in _COMMAND_MODULES:
         for handler in module.COMMANDS:
-            add_command(commands, handler, listed=module is user_commands)
+            add_command(commands, handler, listed=module is user_commands or handler in score_commands.LISTED)
     arguments = vars(parser.parse_args())
     end_with_the_run()
     try:

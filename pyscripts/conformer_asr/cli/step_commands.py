@@ -86,21 +86,6 @@ def decode_finish(data_dir: Path, work: Path, jobs: int, folder: Path) -> None:
     write_decoding(load_shares(work, jobs), data_dir, folder)
 
 
-def score(reference: Path, hypothesis: Path, folder: Path, *, encoding: str) -> None:
-    from conformer_asr.score.rates import score_files
-
-    score_files(reference, hypothesis, folder, encoding)
-
-
-def results(exp: Path) -> None:
-    from conformer_asr.base.experiment import Experiment
-    from conformer_asr.score.results import write_results
-
-    experiment = Experiment(exp)
-    experiment.load_card()
-    write_results(experiment)
-
-
 def export_onnx(exp: Path, train_dir: Path, *, config: Path) -> None:
     from conformer_asr.base.config import ExportConfig
     from conformer_asr.base.experiment import Experiment
@@ -129,8 +114,6 @@ COMMANDS = (
     tune_finish,
     decode_job,
     decode_finish,
-    score,
-    results,
     export_onnx,
     export_rknn,
 )

@@ -1,7 +1,7 @@
 """The data report: one HTML file that needs no other, and a list of all its findings."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -9,20 +9,14 @@ import numpy as np
 
 from conformer_asr.base.outputs import write_lines
 from conformer_asr.data.signals import Clip
+from conformer_asr.pages.charts import histogram
+from conformer_asr.pages.page import shortened, table, write_page
 from conformer_asr.prepare import pictures
 from conformer_asr.prepare.entries import ONLY_SET, Entry, Source
 from conformer_asr.prepare.findings import Case, Finding, find_all, odd_characters
 
 REPORT_FILE, FINDINGS_FILE = "data_report.html", "findings.txt"
 _SHOWN_CASES, _PICTURED_CASES, _SHOWN_CHARACTERS, _SHOWN_TEXT = 15, 3, 60, 200
-_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Data report</title>
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<style>
-body { font: 15px/1.4 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em; color: #222 }
-table { border-collapse: collapse } th, td { text-align: left; padding: .2em 1em .2em 0; border-top: 1px solid #ddd }
-td { overflow-wrap: anywhere } img { display: block; margin: 2px 0; max-width: 100% } figure { margin: 1em 0 }
-svg { max-width: 100%; font-size: 11px } rect { fill: #47a }
-</style>"""
 
 
 def write_report(sets: Mapping[str, Source], folder: Path, max_seconds: float) -> list[str]:
@@ -37,20 +31,19 @@ def write_report(sets: Mapping[str, Source], folder: Path, max_seconds: float) -
     # One axis for all sets, which an outlier does not stretch.
     top = 1 + int(max(np.quantile(_seconds(members), 0.99) for members in entries.values()))
     page = [
-        _HEAD,
         f"<h1>Data report: {escape(str(folder))}</h1>",
-        *_table(
+        *table(
             ["Set", "Utterances", "Hours", "Speakers", "Seconds: least, median, most", "Sample rates", "Excluded"],
             (_overview(name, source) for name, source in sets.items()),
         ),
         "<h2>Durations</h2>",
-        *(f"<figure>{escape(name)}<br>{pictures.histogram(_seconds(entries[name]), top)}</figure>" for name in sets),
+        *(f"<figure>{escape(name)}<br>{histogram(_seconds(entries[name]), top, 's')}</figure>" for name in sets),
         f"<h2>Findings</h2><p>None of these stops the run. {FINDINGS_FILE} lists every case.</p>",
-        *_table(["Check", "Utterances"], ([finding.title, len(finding.cases)] for finding in findings)),
+        *table(["Check", "Utterances"], ([finding.title, len(finding.cases)] for finding in findings)),
         *(line for finding in found for line in _section(finding)),
         *_characters([entry for members in entries.values() for entry in members]),
     ]
-    write_lines(folder / REPORT_FILE, (line.encode(errors="replace").decode() for line in page))
+    write_page(folder / REPORT_FILE, "Data report", page)
     return [f"{finding.title}: {len(finding.cases)} utterances" for finding in found]
 
 
@@ -79,7 +72,7 @@ def _overview(name: str, source: Source) -> list[object]:
 def _section(finding: Finding) -> Iterator[str]:
     yield f"<h3>{escape(finding.title)}</h3><p>{escape(finding.meaning)}</p>"
     rows = ([case.set_name, case.entry.id, case.detail, _short(case.entry)] for case in finding.cases[:_SHOWN_CASES])
-    yield from _table(["Set", "Utterance", "", "Transcript"], rows)
+    yield from table(["Set", "Utterance", "", "Transcript"], rows)
     if finding.pictured:
         yield from map(_figure, finding.cases[:_PICTURED_CASES])
 
@@ -109,14 +102,8 @@ def _characters(entries: Sequence[Entry]) -> Iterator[str]:
         ]
         for one in odd[:_SHOWN_CHARACTERS]
     ]
-    yield from _table(["Character", "Name", "Uses", "On its own", "Example"], rows) if rows else ()
+    yield from table(["Character", "Name", "Uses", "On its own", "Example"], rows) if rows else ()
 
 
 def _short(entry: Entry) -> str:
-    return entry.text[:_SHOWN_TEXT] + "…" * (len(entry.text) > _SHOWN_TEXT)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    yield f"<table><tr>{''.join(f'<th>{escape(name)}</th>' for name in header)}</tr>"
-    yield from (f"<tr>{''.join(f'<td>{escape(str(cell))}</td>' for cell in row)}</tr>" for row in rows)
-    yield "</table>"
+    return shortened(entry.text, _SHOWN_TEXT)

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from conformer_asr.text.normalise import is_tag, split_units
 
-CORRECT, SUBSTITUTION, INSERTION, DELETION = "CSID"
+KINDS = "CSID"
+CORRECT, SUBSTITUTION, INSERTION, DELETION = "C", "S", "I", "D"
 GAP = "***"
-_DIAGONAL, _DELETE, _INSERT = range(3)
 
 
 class Edit(NamedTuple):
@@ -23,43 +21,51 @@ def word_units(text: str) -> list[str]:
     return [unit for unit in split_units(text) if not is_tag(unit)]
 
 
-def character_units(text: str) -> list[str]:
-    return list("".join(word_units(text)))
-
-
 def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Edit]:
+    said, heard = iter(reference), iter(hypothesis)
+    return [
+        Edit(kind, GAP if kind == INSERTION else next(said), GAP if kind == DELETION else next(heard))
+        for kind in edit_kinds(reference, hypothesis)
+    ]
+
+
+def edit_kinds(reference: Sequence[str], hypothesis: Sequence[str]) -> str:
+    """A letter for each edit. Of equally cheap ones an insertion wins, then a deletion."""
     if reference == hypothesis:
-        return [Edit(CORRECT, unit, unit) for unit in reference]
-    moves = _best_moves(reference, hypothesis)
-    edits = []
-    row, column = len(hypothesis), len(reference)
-    while row or column:
-        move = moves.item(row, column)
-        row -= move != _DELETE
-        column -= move != _INSERT
-        if move == _DELETE:
-            edits.append(Edit(DELETION, reference[column], GAP))
-        elif move == _INSERT:
-            edits.append(Edit(INSERTION, GAP, hypothesis[row]))
+        return CORRECT * len(reference)
+    steps = _cheapest_steps(reference, hypothesis)
+    kinds = []
+    row, column = len(hypothesis) - 1, len(reference) - 1
+    while row >= 0 and column >= 0:
+        inserts, deletes = steps[row]
+        if inserts >> column & 1:
+            kinds.append(INSERTION)
+            row -= 1
+        elif deletes >> column & 1:
+            kinds.append(DELETION)
+            column -= 1
         else:
-            kind = CORRECT if reference[column] == hypothesis[row] else SUBSTITUTION
-            edits.append(Edit(kind, reference[column], hypothesis[row]))
-    return edits[::-1]
+            kinds.append(CORRECT if reference[column] == hypothesis[row] else SUBSTITUTION)
+            row, column = row - 1, column - 1
+    return INSERTION * (row + 1) + DELETION * (column + 1) + "".join(reversed(kinds))
 
 
-def _best_moves(reference: Sequence[str], hypothesis: Sequence[str]) -> np.ndarray:
-    """Of equally cheap moves an insertion wins, then a deletion. That decides how errors split into kinds."""
-    ids = {unit: index for index, unit in enumerate(reference)}
-    reference_ids = np.array([ids[unit] for unit in reference])
-    columns = np.arange(len(reference) + 1)
-    moves = np.full((len(hypothesis) + 1, len(columns)), _DIAGONAL, np.uint8)
-    moves[0] = _DELETE
-    costs = columns
-    for row, unit in zip(moves[1:], hypothesis, strict=True):
-        inserted = costs + 1
-        cheapest = inserted.copy()
-        np.minimum(inserted[1:], costs[:-1] + (reference_ids != ids.get(unit, -1)), out=cheapest[1:])
-        costs = np.minimum.accumulate(cheapest - columns) + columns  # allows any run of deletions
-        row[1:][costs[1:] == costs[:-1] + 1] = _DELETE
-        row[costs == inserted] = _INSERT
-    return moves
+def _cheapest_steps(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[int, int]]:
+    """For each unit of the hypothesis, the places in the reference that an insertion, or a deletion, reaches at
+    least cost. They are the bits of two integers: Myers's algorithm, which fills a row of the table at once.
+    """
+    places: dict[str, int] = {}
+    for column, unit in enumerate(reference):
+        places[unit] = places.get(unit, 0) | 1 << column
+    everywhere = (1 << len(reference)) - 1
+    above_left, below_left = everywhere, 0  # the cells that cost 1 more, or 1 less, than the one to their left
+    steps = []
+    for unit in hypothesis:
+        matches = places.get(unit, 0) | below_left
+        as_diagonal = ((matches & above_left) + above_left) ^ above_left | matches
+        rose, fell = below_left | ~(as_diagonal | above_left), above_left & as_diagonal  # since the last row
+        left_rose = rose << 1 | 1
+        above_left = (fell << 1 | ~(as_diagonal | left_rose)) & everywhere
+        below_left = left_rose & as_diagonal & everywhere
+        steps.append((rose, above_left))
+    return steps

@@ -1,115 +1,127 @@
 """Stage 6: error rates, and their details, in Kaldi's formats."""
 
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any
+
+import numpy as np
 
 from conformer_asr.base.errors import UserError, raise_problems
-from conformer_asr.base.outputs import atomic_dir, content_digest, remove, write_json, write_lines
+from conformer_asr.base.outputs import atomic_dir, content_digest, read_json, remove, write_json, write_lines
 from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, SYNTHETIC_MARK, marks_of
 from conformer_asr.data.tables import read_table
-from conformer_asr.score.align import CORRECT, Edit, align, character_units, word_units
+from conformer_asr.score import details
+from conformer_asr.score.align import CORRECT, INSERTION, Edit, align, edit_kinds, word_units
+from conformer_asr.score.bootstrap import interval, resampled_rates
+from conformer_asr.score.details import DETAILS_DIR, Tally
+from conformer_asr.text.normalise import is_han
 
 SCORE_FILE = "score.json"
+LANGUAGES = ("chinese", "english")  # all that is not a Chinese character counts as English
 _LABELS = {SYNTHETIC_MARK: "(synthetic speech)", SPEAKER_DEPENDENT_MARK: "(speaker-dependent)"}
-_KINDS = {"C": "correct", "S": "substitution", "I": "insertion", "D": "deletion"}
 
-
-class Tally(NamedTuple):
-    correct: int
-    substitutions: int
-    insertions: int
-    deletions: int
-    sentences: int
-    wrong_sentences: int
-
-    @classmethod
-    def of(cls, alignments: Iterable[list[Edit]]) -> Self:
-        kinds = ["".join(edit.kind for edit in edits) for edits in alignments]
-        correct, substitutions, insertions, deletions = map("".join(kinds).count, _KINDS)
-        wrong = sum(bool(sentence.strip(CORRECT)) for sentence in kinds)
-        return cls(correct, substitutions, insertions, deletions, len(kinds), wrong)
-
-    @property
-    def errors(self) -> int:
-        return self.substitutions + self.insertions + self.deletions
-
-    @property
-    def units(self) -> int:
-        return self.correct + self.substitutions + self.deletions
-
-    def compute_wer_lines(self, missing: int) -> list[str]:
-        return [
-            f"%WER {100 * self.errors / self.units:.2f} [ {self.errors} / {self.units}, {self.insertions} ins, "
-            f"{self.deletions} del, {self.substitutions} sub ]{' [PARTIAL]' if missing else ''}",
-            f"%SER {100 * self.wrong_sentences / self.sentences:.2f} [ {self.wrong_sentences} / {self.sentences} ]",
-            f"Scored {self.sentences} sentences, {missing} not present in hyp.",
-        ]
+Score = dict[str, Any]  # the content of SCORE_FILE, where a rate is [errors, units]
 
 
 def clear_scores(folder: Path) -> None:
-    for name in (SCORE_FILE, "wer", "cer", "wer_details"):
+    for name in (SCORE_FILE, "wer", "cer", DETAILS_DIR):
         remove(folder / name)
 
 
 def score_files(reference_path: Path, hypothesis_path: Path, folder: Path, encoding: str = "utf-8") -> None:
     clear_scores(folder)  # so that a failure leaves no earlier score standing
     references, hypotheses = read_table(reference_path, encoding), read_table(hypothesis_path, encoding)
+    if not any(map(word_units, references.values())):
+        raise UserError(f"{reference_path} has no words to score. Each line is an utterance id and its transcript.")
     missing = sorted(references.keys() - hypotheses.keys())
     if extra := sorted(hypotheses.keys() - references.keys()):
         print(f"Not scored: {len(extra)} hypotheses that have no reference, such as {extra[0]}", file=sys.stderr)
-
-    def alignments(units: Callable[[str], list[str]]) -> dict[str, list[Edit]]:
-        return {key: align(units(references[key]), units(hypotheses.get(key, ""))) for key in sorted(references)}
-
-    words = alignments(word_units)
-    tallies = {"wer": Tally.of(words.values()), "cer": Tally.of(alignments(character_units).values())}
-    if not tallies["wer"].units:
-        raise UserError(f"{reference_path} has no words to score. Each line is an utterance id and its transcript.")
     utt2spk = reference_path.with_name("utt2spk")
-    with atomic_dir(folder / "wer_details") as details:
-        write_lines(details / "per_utt", _per_utterance(words))
-        write_lines(details / "per_spk", _per_speaker(words, read_table(utt2spk, encoding) if utt2spk.exists() else {}))
-        write_lines(details / "ops", _operations(words.values()))
+    speakers = read_table(utt2spk, encoding) if utt2spk.exists() else {}
+
+    with atomic_dir(folder / DETAILS_DIR) as partial:
+        words, characters, operations = _align_all(references, hypotheses, partial / "per_utt")
+        by_speaker = details.grouped(words, lambda key: speakers.get(key) or key)
+        write_lines(partial / "per_spk", details.per_spk_lines(by_speaker))
+        write_lines(partial / "ops", details.ops_lines(operations))
+        score = _summary(words, operations)
+        low, high = score["interval"]
+        line = f"Set1: %WER {percent(*score['wer'])} 95% Conf Interval [ {low:.2f}, {high:.2f} ]"
+        write_lines(partial / "wer_bootci", [line])
     label = [_LABELS[mark] for mark in marks_of(reference_path.parent)]
-    for name, tally in tallies.items():
-        write_lines(folder / name, tally.compute_wer_lines(len(missing)) + label)
-    print(tallies["wer"].compute_wer_lines(len(missing))[0], folder / "wer", *label)
+    wer_lines = _compute_wer_lines(Tally.total(words.values()), len(missing))
+    write_lines(folder / "wer", wer_lines + label)
+    write_lines(folder / "cer", _compute_wer_lines(characters, len(missing)) + label)
+    print(wer_lines[0], folder / "wer", *label)
+    if all(score[name][1] for name in LANGUAGES):
+        parts = (
+            f"{name.title()} {percent(*score[name])} [ {score[name][0]} / {score[name][1]} ]" for name in LANGUAGES
+        )
+        print(f"  That is the mixed error rate: {', '.join(parts)}")
     raise_problems(f"{hypothesis_path} lacks {len(missing)} utterances, which were scored as deletions:", missing)
     inputs = {"reference": content_digest(reference_path), "hypothesis": content_digest(hypothesis_path)}
-    write_json(folder / SCORE_FILE, inputs | {name: [tally.errors, tally.units] for name, tally in tallies.items()})
+    write_json(folder / SCORE_FILE, inputs | score | {"cer": [characters.errors, characters.units]})
 
 
-def _per_utterance(alignments: Mapping[str, list[Edit]]) -> Iterator[str]:
-    for key, edits in alignments.items():
-        widths = [max(len(edit.reference), len(edit.hypothesis)) for edit in edits]
-        for label, field in (("ref", 1), ("hyp", 2), ("op ", 0)):
-            cells = (edit[field].center(width) for edit, width in zip(edits, widths, strict=True))
-            yield f"{key} {label}  {'  '.join(cells)}".rstrip()
-        yield f"{key} #csid {' '.join(map(str, Tally.of([edits])[:4]))}"
+def read_score(folder: Path) -> Score:
+    """Earlier releases recorded only "wer" and "cer". The rest follows from their details."""
+    score = read_json(folder / SCORE_FILE)
+    if "interval" not in score and details.has_details(folder):
+        return _summary(details.read_tallies(folder), details.read_operations(folder)) | score
+    return score
 
 
-def _per_speaker(alignments: Mapping[str, list[Edit]], speakers: Mapping[str, str]) -> Iterator[str]:
-    groups = defaultdict(list)
-    for key, edits in alignments.items():
-        groups[speakers.get(key, key)].append(edits)
-    width = max(len("SPEAKER"), *map(len, groups))
-
-    def row(speaker: str, label: str, cells: Iterable[object]) -> str:
-        return f"{speaker:{width}} {label:3} " + " ".join(f"{cell:>8}" for cell in cells)
-
-    yield row("SPEAKER", "id", ["#SENT", "#WORD", "Corr", "Sub", "Ins", "Del", "Err", "S.Err"])
-    for speaker, group in [*sorted(groups.items()), ("SUM", list(alignments.values()))]:
-        tally = Tally.of(group)
-        counts = [*tally[:4], tally.errors]
-        shares = [*(count / max(1, tally.units) for count in counts), tally.wrong_sentences / tally.sentences]
-        yield row(speaker, "raw", [tally.sentences, tally.units, *counts, tally.wrong_sentences])
-        yield row(speaker, "sys", [tally.sentences, tally.units, *(f"{100 * share:.2f}" for share in shares)])
+def has_chinese(score: Score) -> bool:
+    return bool(score.get("chinese", [0, 0])[1])
 
 
-def _operations(alignments: Iterable[list[Edit]]) -> Iterator[str]:
-    counts = Counter(edit for edits in alignments for edit in edits)
-    for edit, count in sorted(counts.items(), key=lambda item: (item[0].kind, -item[1], item[0])):
-        yield f"{_KINDS[edit.kind]:12} {edit.reference:20} {edit.hypothesis:20} {count}"
+def rate_name(score: Score) -> str:
+    return "MER" if has_chinese(score) else "WER"
+
+
+def percent(errors: int, units: int) -> str:
+    return f"{100 * errors / units:.2f}" if units else "-"
+
+
+def _align_all(
+    references: Mapping[str, str], hypotheses: Mapping[str, str], per_utt: Path
+) -> tuple[dict[str, Tally], Tally, Counter[Edit]]:
+    """Each utterance's word errors, all character errors, and each edit's count. Alignments go straight to the file."""
+    words, characters, operations = {}, [], Counter[Edit]()
+    with per_utt.open("w", encoding="utf-8") as file:
+        for key in sorted(references):
+            reference, hypothesis = word_units(references[key]), word_units(hypotheses.get(key, ""))
+            edits = align(reference, hypothesis)
+            operations.update(edits)
+            words[key] = Tally.of_kinds([edit.kind for edit in edits])
+            characters.append(Tally.of_kinds(edit_kinds("".join(reference), "".join(hypothesis))))
+            file.writelines(details.per_utt_lines(key, edits, words[key]))
+    return words, Tally.total(characters), operations
+
+
+def _summary(utterances: Mapping[str, Tally], operations: Counter[Edit]) -> Score:
+    total = Tally.total(utterances.values())
+    errors, units = np.array([(tally.errors, tally.units) for tally in utterances.values()]).T
+    languages = {name: [0, 0] for name in LANGUAGES}
+    for edit, count in operations.items():
+        rate = languages[
+            "chinese" if is_han(edit.hypothesis if edit.kind == INSERTION else edit.reference) else "english"
+        ]
+        rate[0] += count * (edit.kind != CORRECT)
+        rate[1] += count * (edit.kind != INSERTION)
+    return {
+        "wer": [total.errors, total.units],
+        "interval": [round(max(0.0, end), 2) for end in interval(resampled_rates(errors, units))],
+        "ser": [total.wrong_sentences, total.sentences],
+    } | languages
+
+
+def _compute_wer_lines(tally: Tally, missing: int) -> list[str]:
+    return [
+        f"%WER {percent(tally.errors, tally.units)} [ {tally.errors} / {tally.units}, {tally.insertions} ins, "
+        f"{tally.deletions} del, {tally.substitutions} sub ]{' [PARTIAL]' if missing else ''}",
+        f"%SER {percent(tally.wrong_sentences, tally.sentences)} [ {tally.wrong_sentences} / {tally.sentences} ]",
+        f"Scored {tally.sentences} sentences, {missing} not present in hyp.",
+    ]

@@ -1,26 +1,20 @@
-"""RESULTS.md: one row for each scored decoding of an experiment that is still current."""
+"""RESULTS.md, and the table of all experiments: a row for each scored decoding that is still current."""
 
 import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
-from conformer_asr.base.outputs import content_digest, read_json, write_lines
-from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, SYNTHETIC_MARK, data_digest, marks_of, table_paths
-from conformer_asr.score.rates import SCORE_FILE
+from conformer_asr.base.outputs import write_lines
+from conformer_asr.score import table
+from conformer_asr.score.decodings import DECODE_FILE as DECODE_FILE
+from conformer_asr.score.decodings import Checker, Scored, left_out
+from conformer_asr.score.report import write_report
 
-DECODE_FILE = "decode.json"
-_COLUMNS = ("Set", "Model", "WER %", "CER %", "Size MB", "RTF", "Search")
-_SYSTEM_ORDER = ("PyTorch", "ONNX float", "ONNX int8")
-_REMARKS = {
-    SYNTHETIC_MARK: "The speech is synthetic: these scores check the recipe, and say nothing of real voices.",
-    SPEAKER_DEPENDENT_MARK: "A speaker-dependent set may share speakers with train. New voices will score worse.",
-}
-_NOTES = (
-    "- WER counts each Chinese character as a word. CER leaves spaces out. The search was tuned on dev.",
-    "- Size is that of the encoder, CTC head and decoder, without the LM.",
-    "- RTF is the time for features, networks and search on one CPU thread, over the length of the audio.",
-)
+_MARKDOWN = re.compile(r"[\\`*<>\[\]|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word means nothing
 
 
 class Results(NamedTuple):
@@ -29,45 +23,67 @@ class Results(NamedTuple):
 
 
 def write_results(experiment: Experiment) -> Results:
-    tuned = experiment.tuned_digest()
-    audio: dict[Path, str] = {}
-    rows, outdated, marked = [], [], set()
-    for folder in sorted(experiment.folder.glob("decode_*")):
-        decoding, score = read_json(folder / DECODE_FILE), read_json(folder / SCORE_FILE)
-        if not decoding:
-            continue
-        data_dir = (folder / decoding["data"]).resolve()
-        if data_dir not in audio:
-            audio[data_dir] = data_digest(data_dir) if table_paths(data_dir)[0].exists() else ""
-        recorded = [decoding["origin"], decoding["audio"], score.get("reference"), score.get("hypothesis")]
-        if recorded != [tuned, audio[data_dir], content_digest(data_dir / "text"), content_digest(folder / "text")]:
-            outdated.append(_escape(folder.name))
-            continue
-        marks = marks_of(data_dir)
-        marked.update(marks)
-        rows.append(_row(data_dir.name + "".join(f" ({mark.replace('_', '-')})" for mark in marks), decoding, score))
-
-    rows.sort(key=lambda row: (row[0], _SYSTEM_ORDER.index(row[1]) if row[1] in _SYSTEM_ORDER else len(_SYSTEM_ORDER)))
-    remarks = [remark for mark, remark in _REMARKS.items() if mark in marked]
-    if outdated:
-        remarks.append(f"Left out, because their model, search or data has changed since: {', '.join(outdated)}.")
-    table = _markdown_table(rows)
+    """Writes RESULTS.md and report.html."""
+    current, faults = Checker().sift(experiment)
+    remarks = table.remarks(current) + left_out((folder.name, fault) for folder, fault in faults.items())
+    lines = _markdown_table(table.columns(current))
     title = f"# Results of {_escape(experiment.folder.as_posix())}"
-    write_lines(experiment.results, [title, "", *table, "", *(f"- {remark}" for remark in remarks), *_NOTES])
-    return Results(table, remarks)
+    write_lines(experiment.results, [title, "", *lines, "", *_bullets(remarks + table.notes(current))])
+    write_report(experiment, current, remarks)
+    return Results(lines, remarks)
 
 
-def _row(name: str, decoding: dict[str, Any], score: dict[str, Any]) -> list[str]:
-    rates = [f"{100 * errors / units:.2f}" for errors, units in (score["wer"], score["cer"])]
-    speed = "-" if decoding["rtf"] is None else f"{decoding['rtf']:.4f}"
-    return [_escape(name), decoding["system"], *rates, f"{decoding['bytes'] / 1e6:.2f}", speed, decoding["search"]]
+def all_results(folders: Sequence[Path]) -> list[str]:
+    seen: set[Path] = set()
+    experiments = []
+    for folder in folders:
+        if not any(_experiments(folder, set())):
+            raise UserError(f"{folder} holds no trained experiment. Name a folder such as exp or exp/CORPUS.")
+        experiments += _experiments(folder, seen)
+    checker, results, faults = Checker(), list[Scored](), list[tuple[str, str]]()
+    for experiment in experiments:
+        try:
+            current, stale = checker.sift(experiment)
+        except (UserError, OSError) as error:
+            faults.append((str(experiment.folder), f"of an error ({error})"))
+            continue
+        results += current
+        faults += [(str(folder), fault) for folder, fault in stale.items()]
+        if not current and not stale:
+            faults.append((str(experiment.folder), "nothing has been decoded"))
+    results.sort(key=lambda one: one.decoding.data_dir)  # so that rows which can be compared stand together
+    columns = {"Experiment": [str(one.decoding.folder.parent) for one in results]} | table.columns(results)
+    return [*_markdown_table(columns), "", *_bullets(table.remarks(results) + left_out(faults) + table.notes(results))]
 
 
-def _markdown_table(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(_COLUMNS, *rows, strict=True)]
-    lines = [list(_COLUMNS), ["-" * width for width in widths], *rows]
-    return [f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in lines]
+def _experiments(folder: Path, seen: set[Path]) -> Iterator[Experiment]:
+    if not folder.is_dir() or folder.resolve() in seen:
+        return
+    seen.add(folder.resolve())
+    if (experiment := Experiment(folder)).card.exists():
+        yield experiment
+    else:
+        for child in sorted(folder.glob("[!.]*"), key=lambda path: (path.is_symlink(), path)):
+            yield from _experiments(child, seen)
+
+
+def _markdown_table(columns: Mapping[str, Sequence[str]]) -> list[str]:
+    padded = []
+    for heading, cells in columns.items():
+        texts = [heading, *map(_escape, cells)]
+        width = max(map(_width, texts))
+        texts.insert(1, "-" * width)
+        padded.append([text + " " * (width - _width(text)) for text in texts])
+    return [f"| {' | '.join(row)} |" for row in zip(*padded, strict=True)]
+
+
+def _width(text: str) -> int:
+    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+
+
+def _bullets(sentences: Iterable[str]) -> list[str]:
+    return [f"- {_escape(sentence)}" for sentence in sentences]
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"[\\`*<>\[\]|&]", r"\\\g<0>", text)
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.splitlines()))
