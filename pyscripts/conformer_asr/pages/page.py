@@ -9,7 +9,7 @@ from conformer_asr.base.outputs import write_lines
 
 _POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 76em; margin: 2em auto; padding: 0 1.2em; color: #1d2733 }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 80em; margin: 2em auto; padding: 0 1.2em; color: #1d2733 }
 h1 { font-size: 1.7em; margin-bottom: .3em } h2 { margin-top: 1.8em; border-bottom: 2px solid #dde3ea }
 h3 { margin: 1.4em 0 .4em } a { color: #1f66ad } h1, h2, td { overflow-wrap: anywhere }
 table { border-collapse: collapse } th, td { text-align: left; padding: .25em 1em .25em 0 }

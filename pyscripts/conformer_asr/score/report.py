@@ -21,13 +21,13 @@ _LOSSES = {"loss": "training", "dev_ctc": "dev CTC", "dev_attention": "dev atten
 _STYLE = """
 .columns { display: flex; flex-wrap: wrap; gap: 0 2.2em; align-items: start }
 .columns > div { flex: 1 1 30em; min-width: 0 } .columns > table { flex: 1 1 14em; margin-bottom: 1em }
-.columns > div > table { width: 100% } .columns > figure { width: 23em; margin: 0 }
+.columns > div > table { width: 100% } .columns > figure { width: 24.7em; margin: 0 }
 nav { display: flex; flex-wrap: wrap; gap: .8em; margin: 1em 0 }
 nav a { background: #eef4fb; border-radius: 8px; padding: .6em 1.1em; color: inherit; text-decoration: none }
 nav strong { display: block; font-size: 1.6em; color: #1f66ad }
 .results { overflow-x: auto; font-size: .92em } .results table { width: 100% } .results svg { max-width: none }
-.results td { overflow-wrap: normal; padding-right: .8em } .results td:nth-child(2) { min-width: 7em }
-.results td:last-child { color: #566373; font-size: .9em; min-width: 14em }
+.results td { overflow-wrap: normal } .results th, .results td:nth-child(2) { white-space: nowrap }
+.results td:last-child { color: #566373; font-size: .85em; line-height: 1.2; min-width: 13em; padding-right: 0 }
 .remark { border-left: 4px solid #d19a1a; background: #fff8e6; padding: .4em .8em }
 """
 
@@ -66,7 +66,7 @@ def _results(results: Sequence[Scored]) -> Iterator[str]:
     drawn: list[str] = [
         whisker(low / top, rate / top, high / top) for rate, (low, high) in zip(rates, ends, strict=True)
     ]
-    cells = columns(results)
+    cells = columns(results) | {"Set": [one.decoding.set_name for one in results]}  # the cards carry their labels
     headed = list(cells.items())
     headed.insert(list(cells).index(INTERVAL) + 1, ("", drawn))
     header, values = zip(*headed, strict=True)

@@ -14,7 +14,7 @@ _REMARKS = {
 _MIXED_NOTE = "MER is the mixed error rate, in which each Chinese character and each other word counts as one."
 _NOTES = (
     "CER leaves spaces out. SER is the share of utterances with an error. The search was tuned on dev.",
-    "Intervals overlap even where a difference is real: use conformer-asr compare.",
+    "Intervals can overlap even where a difference is real: use conformer-asr compare.",
     "Size is that of the encoder, CTC head and decoder, without the LM. Peak is the memory of one decoding job.",
     "RTF is the time for features, networks and search on one CPU thread, over the length of the audio.",
 )
