@@ -20,10 +20,12 @@ channel=          # 0, 1, mix or each, for audio whose source does not say; defa
 seed=             # default 0
 nbpe=             # the number of BPE pieces; Chinese characters come on top
 lm_order=         # 2 to 6
+lm_unit=          # of the n-gram LM: token (the default) or word
 lm_text=          # comma-separated text files for the LM, beside the transcripts; or none
 lm_prune=         # count thresholds by order, such as 0,0,1; or none
 lmplz=            # KenLM's lmplz program, for LM text that outgrows memory; or none
-lm=               # a ready ARPA file or kenlm binary, in place of estimating one; or none
+lm=               # a ready ARPA file or kenlm binary, of tokens or words, in place of estimating one; or none
+neural_lm=        # the config of a neural LM for rescoring, such as conf/neural_lm.yaml; or none
 epochs=           # passes over the speed-perturbed training set
 minutes=          # of training, in place of a number of epochs
 fbank_config=     # default conf/fbank.yaml; for your own telephone speech, conf/fbank_8k.yaml
@@ -31,6 +33,11 @@ train_config=     # one of conf/train/; the default suits the size of the corpus
 decode_config=    # default conf/decode.yaml
 export_config=    # default conf/export.yaml
 target=           # rk3562, rk3566, rk3568, rk3576 or rk3588 (the default)
+
+decode_name=      # decodes into decode_SET_NAME with its own LM and search options, and stops after stage 6
+method=           # greedy, ctc, rescoring, attention, joint or auto, in place of the decode config's
+lm_weights=       # comma-separated; each is decoded and scored, in decode_SET_lmWEIGHT; or none
+hotwords=         # a text file of words and phrases to favour, one on each line; or none
 
 nj=               # parallel jobs; default one for each core, at most 8
 device=auto       # where to train: auto, cpu, cuda or mps
@@ -79,7 +86,11 @@ if begin_stage 3; then
     steps/import_lm.sh --encoding "$encoding" "$lang" "$data/dev" "$lm" "$lm_dir"
   else
     steps/train_lm.sh --order "$lm_order" --lm-text "$lm_text" --encoding "$encoding" --lm-prune "$lm_prune" \
-      --lmplz "$lmplz" "$lang" "$data/train" "$data/dev" "$lm_dir"
+      --lmplz "$lmplz" --lm-unit "$lm_unit" "$lang" "$data/train" "$data/dev" "$lm_dir"
+  fi
+  if [ -n "$neural_lm" ] && [ ! -d "$neural_lm_dir" ]; then
+    steps/train_neural_lm.sh --config "$neural_lm" --lm-text "$lm_text" --encoding "$encoding" --device "$device" \
+      --cmd "${cmd:-${cuda_cmd:-local}}" "$lang" "$data/train" "$data/dev" "$neural_lm_dir"
   fi
   end_stage
 fi
@@ -92,16 +103,18 @@ if begin_stage 4; then
 fi
 
 if begin_stage 5; then
-  steps/tune_search.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" --config "$decode_config" \
+  steps/tune_search.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" --config "$decode_config" --decode-name "$decode_name" \
+    --method "$method" --lm-weights "$lm_weights" --hotwords "$hotwords" --neural-lm "$neural_lm_dir" \
     "$exp" "$lm_file" "$data/dev"
   for name in $eval_sets; do
-    steps/decode.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" "$exp" "$data/$name" "$exp/decode_$name"
+    steps/decode.sh --nj "$nj" --cmd "${cmd:-$decode_cmd}" --decode-name "$decode_name" --variants true \
+      "$exp" "$data/$name" "$exp/decode_$name${decode_name:+_$decode_name}"
   done
   end_stage
 fi
 
 if begin_stage 6; then
-  score_sets ""
+  score_sets "${decode_name:+_$decode_name}" "$variants"
   end_stage
 fi
 

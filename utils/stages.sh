@@ -3,7 +3,7 @@
 
 # Set by conformer-asr, as are the options that were left empty.
 url='' own_data='' source_encoding='' start_dir='' data='' exp='' lang='' lm_dir='' lm_file='' eval_sets=''
-started='' data_id='' train_arks=''
+started='' data_id='' train_arks='' neural_lm_dir='' variants=''
 
 given_options=("caller_dir=$OLDPWD")
 for option_name in $option_names; do
@@ -68,11 +68,14 @@ end_stage() {
   exec 8>&-
 }
 
-# Scores decode_SET$1 for dev and each test set.
+# Scores decode_SET$1 for dev and each test set, and decode_SET$1_VARIANT for each word of $2.
 score_sets() {
-  local name
+  local name variant folder
   for name in $eval_sets; do
-    steps/score.sh "$data/$name/text" "$exp/decode_$name$1/text" "$exp/decode_$name$1"
+    for variant in "" ${2:-}; do
+      folder=$exp/decode_$name$1${variant:+_$variant}
+      steps/score.sh "$data/$name/text" "$folder/text" "$folder"
+    done
   done
   steps/write_results.sh "$exp"
 }

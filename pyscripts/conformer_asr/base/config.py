@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from conformer_asr.base.errors import UserError
 from conformer_asr.base.settings import Fraction, Settings
 
 MIN_LM_ORDER, MAX_LM_ORDER = 2, 6  # what kenlm can load
@@ -83,11 +84,25 @@ class SearchConfig(Settings):
 class DecodeConfig(Settings):
     """The candidates that stage 5 tries on dev."""
 
+    added_keys = ("method", "neural_lm_weights", "hotword_weight")
+
+    method: Literal["auto", "greedy", "ctc", "rescoring", "attention", "joint"] = "auto"
     beam: PositiveInt = 10
     lm_weights: list[NonNegativeFloat] = Field(default=[0, 0.2, 0.4, 0.6, 0.8, 1.0], min_length=1)
     length_bonuses: list[float] = Field(default=[0, 1, 2, 3, 4], min_length=1)
     attention_weights: list[Fraction] = Field(default=[0, 0.15, 0.3, 0.5], min_length=1)
+    neural_lm_weights: list[NonNegativeFloat] = Field(default=[0, 0.1, 0.2, 0.4], min_length=1)
+    hotword_weight: PositiveFloat = 1.0
     max_utterances: PositiveInt = 500
+
+    def with_options(self, method: str, lm_weights: str) -> Self:
+        """--method and --lm-weights replace the file's, unless they are empty."""
+        config = self.parse(self.as_dict() | {"method": method}, "--method") if method else self
+        if not lm_weights:
+            return config
+        if config.method == "greedy":
+            raise UserError("Greedy search uses no LM. Choose another --method, or pass --lm-weights none.")
+        return self.parse(config.as_dict() | {"lm_weights": lm_weights.replace(",", " ").split()}, "--lm-weights")
 
 
 class RknnConfig(Settings):

@@ -51,27 +51,6 @@ def add_noise(data_dir: Path, destination: Path, *, noise_dir: str, rir_dir: str
     add_noise(data_dir, destination, noise_dir=noise_dir, rir_dir=rir_dir, snr=snr, seed=seed)
 
 
-def tune_job(exp: Path, lm: Path, dev: Path, work: Path, job: int, jobs: int, *, config: Path) -> None:
-    from conformer_asr.base.config import DecodeConfig, SearchConfig
-    from conformer_asr.base.experiment import Experiment
-    from conformer_asr.base.jobs import save_share
-    from conformer_asr.decode.torch_model import torch_recognizer
-    from conformer_asr.decode.tuning import tune_share
-
-    experiment = Experiment(exp)
-    recognizer, model = torch_recognizer(experiment, SearchConfig(), lm), experiment.load_card().model
-    save_share(work, job, tune_share(recognizer, DecodeConfig.load(config), model, dev, job, jobs))
-
-
-def tune_finish(exp: Path, lm: Path, work: Path, jobs: int, *, config: Path) -> None:
-    from conformer_asr.base.config import DecodeConfig
-    from conformer_asr.base.experiment import Experiment
-    from conformer_asr.base.jobs import load_shares
-    from conformer_asr.decode.tuning import write_tuning
-
-    write_tuning(load_shares(work, jobs), DecodeConfig.load(config), Experiment(exp), lm)
-
-
 def decode_job(model: Path, data_dir: Path, work: Path, job: int, jobs: int, *, precision: str) -> None:
     from conformer_asr.base.jobs import save_share
     from conformer_asr.decode.decoding import decode_share, open_system
@@ -125,8 +104,6 @@ COMMANDS = (
     fbank_job,
     fbank_finish,
     add_noise,
-    tune_job,
-    tune_finish,
     decode_job,
     decode_finish,
     score,

@@ -1,83 +1,79 @@
-"""Chooses the LM weight, the length bonus and the attention weight on dev."""
+"""Chooses the weights of the search on dev."""
 
-from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import editdistance
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from conformer_asr.base.config import DecodeConfig, SearchConfig
 from conformer_asr.base.errors import raise_problems
 from conformer_asr.base.experiment import Experiment, Tuned
 from conformer_asr.base.jobs import job_share, spread_sample
-from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.base.outputs import write_lines
 from conformer_asr.data.datadir import read_signals
 from conformer_asr.data.signals import group_by_recording, load_groups
 from conformer_asr.data.tables import read_table
+from conformer_asr.decode.grid import AXES, Grid
 from conformer_asr.runtime.recognizer import Recognizer
 from conformer_asr.score.align import word_units
 
 
-class Grid:
-    """The candidates. An LM weight of 0 is always among them, so an LM that hurts is switched off."""
+class Tuning:
+    def __init__(
+        self,
+        experiment: Experiment,
+        config: DecodeConfig,
+        lm: Path,
+        hotwords: Path | None = None,
+        neural_lm: Path | None = None,
+    ) -> None:
+        self.experiment = experiment
+        self._config = config
+        self._grid = Grid(config, experiment.load_card().model, hotwords=bool(hotwords), neural_lm=bool(neural_lm))
+        self.start = Tuned(self._grid.points[-1], lm, hotwords, neural_lm)  # opens all that any point needs
 
-    def __init__(self, config: DecodeConfig, model: ModelConfig) -> None:
-        # A model with one head leaves nothing to weigh against it.
-        attention_weights = config.attention_weights if model.decoder_layers else [0.0]
-        method: Literal["ctc", "attention"] = "ctc"
-        if not model.ctc_head:
-            method, attention_weights = "attention", [1.0]
-        axes = [
-            sorted({0.0, *config.lm_weights}),
-            sorted({*config.length_bonuses}),
-            sorted({*attention_weights}),
+    def share(self, recognizer: Recognizer, dev: Path, job: int, jobs: int) -> dict[str, Any]:
+        """The errors at each point of the grid. The encoder runs once for all points."""
+        points = self._grid.points
+        errors = np.zeros(len(points), int)
+        words = 0
+        signals, references = read_signals(dev), read_table(dev / "text")
+        raise_problems(f"In {dev}, these utterances lack audio or text:", sorted(signals.keys() ^ references.keys()))
+        groups = group_by_recording(spread_sample(list(signals.items()), self._config.max_utterances))
+        for utterance in load_groups(job_share(groups, job, jobs)):
+            features = recognizer.fbank.of_utterance(utterance)
+            nbests = [recognizer.searcher.nbests(piece, points) for piece in recognizer.pieces(features)]
+            chosen = [tuple(piece[number][0].tokens for piece in nbests) for number in range(len(points))]
+            reference = word_units(references[utterance.id])
+            distances = {one: editdistance.eval(reference, word_units(recognizer.text(one))) for one in set(chosen)}
+            errors += [distances[one] for one in chosen]
+            words += len(reference)
+        return {"errors": errors.tolist(), "words": words}
+
+    def finish(self, shares: list[dict[str, Any]], *, each_lm_weight: bool = False) -> None:
+        """Beside the best point, it keeps the best with no LM, and if asked the best for each LM weight."""
+        errors = np.sum([share["errors"] for share in shares], axis=0)
+        self._write_table(errors, sum(share["words"] for share in shares))
+        ranked = self._grid.ranked(errors)
+        variants = {}
+        if _uses_lm(ranked[0]):
+            variants["nolm"] = next(point for point in ranked if not _uses_lm(point))
+        for point in ranked if each_lm_weight else ():
+            if point.lm_weight in self._config.lm_weights:
+                variants.setdefault(f"lm{point.lm_weight:g}", point)
+        self.experiment.save_search(self.start._replace(search=ranked[0]), dict(sorted(variants.items())))
+        print(f"Tuned on dev: {ranked[0].describe()}")
+
+    def _write_table(self, errors: np.ndarray, words: int) -> None:
+        *first, last = AXES  # the last came later, and follows the columns that scripts may count on
+        rows = [
+            [*(f"{getattr(point, axis):g}" for axis in first), count, f"{100 * count / max(1, words):.2f}"]
+            + [f"{getattr(point, last):g}"]
+            for point, count in zip(self._grid.points, errors, strict=True)
         ]
-        self.shape = tuple(map(len, axes))
-        self.points = [
-            SearchConfig(method=method, beam=config.beam, lm_weight=lm, length_bonus=bonus, attention_weight=attention)
-            for lm, bonus, attention in product(*axes)
-        ]
-
-    def best(self, errors: np.ndarray) -> int:
-        """The point with the fewest errors. Ties are common on a small dev set: the best neighbourhood wins them."""
-        padded = np.pad(errors.reshape(self.shape), 1, mode="edge")
-        neighbourhoods = sliding_window_view(padded, (3, 3, 3)).sum(axis=(3, 4, 5))
-        return int(np.lexsort((neighbourhoods.ravel(), errors))[0])
+        write_lines(self.experiment.tuning, ("\t".join(map(str, row)) for row in [[*first, "errors", "wer", last], *rows]))
 
 
-def tune_share(
-    recognizer: Recognizer, config: DecodeConfig, model: ModelConfig, dev: Path, job: int, jobs: int
-) -> dict[str, Any]:
-    """The errors at each point of the grid. The encoder runs once for all points."""
-    points = Grid(config, model).points
-    errors = np.zeros(len(points), int)
-    words = 0
-    signals, references = read_signals(dev), read_table(dev / "text")
-    raise_problems(f"In {dev}, these utterances lack audio or text:", sorted(signals.keys() ^ references.keys()))
-    groups = group_by_recording(spread_sample(list(signals.items()), config.max_utterances))
-    for utterance in load_groups(job_share(groups, job, jobs)):
-        features = recognizer.fbank.of_utterance(utterance)
-        chosen = [recognizer.searcher.nbests(piece, points) for piece in recognizer.pieces(features)]
-        reference = word_units(references[utterance.id])
-        texts = [recognizer.text(piece[number][0].tokens for piece in chosen) for number in range(len(points))]
-        distances = {text: editdistance.eval(reference, word_units(text)) for text in set(texts)}
-        errors += [distances[text] for text in texts]
-        words += len(reference)
-    return {"errors": errors.tolist(), "words": words}
-
-
-def write_tuning(shares: list[dict[str, Any]], config: DecodeConfig, experiment: Experiment, lm: Path) -> None:
-    grid = Grid(config, experiment.load_card().model)
-    errors = np.sum([share["errors"] for share in shares], axis=0)
-    rates = 100 * errors / max(1, sum(share["words"] for share in shares))
-    rows = [
-        f"{point.lm_weight:g}\t{point.length_bonus:g}\t{point.attention_weight:g}\t{count}\t{rate:.2f}"
-        for point, count, rate in zip(grid.points, errors, rates, strict=True)
-    ]
-    write_lines(experiment.folder / "tuning.tsv", ["lm_weight\tlength_bonus\tattention_weight\terrors\twer", *rows])
-    best = grid.best(errors)
-    experiment.save_search(Tuned(grid.points[best], lm), {})
-    print(f"Tuned on dev: {grid.points[best].describe()}")
+def _uses_lm(point: SearchConfig) -> bool:
+    return bool(point.lm_weight or point.neural_lm_weight)

@@ -12,7 +12,7 @@ from conformer_asr.base.config import LmOrder
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.settings import Settings
 
-LAST_STAGE = 8
+LM_STAGE, TRAINING_STAGE, SCORING_STAGE, ONNX_STAGE, LAST_STAGE = 3, 4, 6, 7, 8
 NPU_TARGETS = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588")
 CORPUS_CONFIGS = Path("conf/corpus")
 OWN_DATA_CONFIG = Path("conf/own_data.yaml")
@@ -20,6 +20,12 @@ DEFAULT_FBANK_CONFIG = Path("conf/fbank.yaml")
 ROLES = ("train", "dev", "test")
 NONE = "none"  # drops an option that is remembered
 _PATH_OPTIONS = ("corpus_dir", "fbank_config", "train_config", "decode_config", "export_config")
+_TAKEN_ENDING = re.compile(r"(^|_)(float|int8|nolm|lm[\d.]+|rk\d+)$")  # of the decoding folders that stages make
+# What a named decoding may set for itself, without changing its tag.
+DECODING_OPTIONS = frozenset(
+    {"lm", "lm_text", "lm_order", "lm_unit", "lm_prune", "lmplz", "encoding", "neural_lm"}
+    | {"decode_config", "method", "lm_weights", "hotwords"}
+)
 _NAME = re.compile(r"\w[\w.+-]*")
 
 
@@ -27,6 +33,12 @@ def check_name(option: str, name: str) -> str:
     if not _NAME.fullmatch(name):
         raise UserError(f"--{option} '{name}' names a folder, so use only letters, digits and . _ + -")
     return name
+
+
+def check_decode_name(name: str, sets: list[str]) -> None:
+    like_a_set = any(f"{one}_{name}" == other for one in sets for other in sets)
+    if _TAKEN_ENDING.search(check_name("decode-name", name)) or like_a_set:
+        raise UserError(f"--decode-name {name} would share a folder with another decoding. Choose another name.")
 
 
 def split_list(value: str) -> list[str]:
@@ -38,7 +50,8 @@ def with_paths_from(caller_dir: str, given: Mapping[str, str]) -> Mapping[str, s
     if os.path.samefile(caller_dir, "."):
         return given
     paths = {name: os.path.join(caller_dir, given[name]) for name in _PATH_OPTIONS if given.get(name)}
-    paths |= {"lm": os.path.join(caller_dir, given["lm"])} if given["lm"] not in ("", NONE) else {}
+    files = [name for name in ("lm", "hotwords", "neural_lm") if given[name] not in ("", NONE)]
+    paths |= {name: os.path.join(caller_dir, given[name]) for name in files}
     paths |= {"lmplz": os.path.join(caller_dir, given["lmplz"])} if "/" in given["lmplz"] else {}
     texts = [name if name == NONE else os.path.join(caller_dir, name) for name in split_list(given["lm_text"])]
     return {**given, **paths, "lm_text": ",".join(texts)}
@@ -49,6 +62,7 @@ class RunOptions(Settings):
 
     corpus: str
     tag: str
+    decode_name: str = ""
     stage: int | None = Field(default=None, ge=0, le=LAST_STAGE)
     stop_stage: int = Field(default=LAST_STAGE, ge=0)
     nj: PositiveInt | None = None
@@ -93,10 +107,15 @@ class TagOptions(Settings):
     seed: NonNegativeInt = 0
     nbpe: PositiveInt | None = None
     lm_order: LmOrder | None = None
+    lm_unit: Literal["token", "word"] = "token"
     lm_text: str = ""
     lm_prune: str = ""
     lmplz: str = ""
     lm: str = ""
+    neural_lm: str = ""  # its config
+    method: str = ""
+    lm_weights: str = ""
+    hotwords: str = ""
     encoding: str = "utf-8"
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
@@ -106,7 +125,7 @@ class TagOptions(Settings):
     export_config: Path = Path("conf/export.yaml")
     target: str = "rk3588"
 
-    @field_validator("lm_prune", "lmplz", "lm")
+    @field_validator("lm_prune", "lmplz", "lm", "neural_lm", "lm_weights", "hotwords")
     @classmethod
     def _dropped_by_none(cls, value: str) -> str:
         return "" if value == NONE else value

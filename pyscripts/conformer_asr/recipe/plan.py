@@ -11,7 +11,7 @@ from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import usable_cores
-from conformer_asr.base.outputs import digest, read_json, write_json
+from conformer_asr.base.outputs import content_digest, digest, read_json, write_json
 from conformer_asr.base.settings import Settings
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.data.datadir import read_durations
@@ -21,6 +21,10 @@ from conformer_asr.prepare.set_names import set_parts
 from conformer_asr.recipe.corpus import BuiltInCorpus, OwnCorpus, built_in_names
 from conformer_asr.recipe.options import (
     DEFAULT_FBANK_CONFIG,
+    LAST_STAGE,
+    LM_STAGE,
+    SCORING_STAGE,
+    check_decode_name,
     NONE,
     ROLES,
     RunOptions,
@@ -30,12 +34,14 @@ from conformer_asr.recipe.options import (
     split_list,
     with_paths_from,
 )
+from conformer_asr.recipe.memory import TagMemory
 from conformer_asr.recipe.retuned import was_trained_before_retuning
 from conformer_asr.recipe.training_setup import load_train_config, refuse_two_budgets
 from conformer_asr.text.ngram import lm_file
+from conformer_asr.text.vocabulary import TOKENS_FILE
+from conformer_asr.base.neural_lm_config import NeuralLmConfig
 
 MAX_DEFAULT_JOBS = 8
-_BUDGETS = {"epochs", "minutes"}  # giving either drops the one that the tag remembers
 
 
 class Plan:
@@ -53,8 +59,8 @@ class Plan:
         if (self.run.stage or 0) > self.run.stop_stage:
             raise UserError(f"--stage {self.run.stage} is past --stop-stage {self.run.stop_stage}.")
         self.data = Path("data", check_name("corpus", self.run.corpus))
-        self.experiment = Experiment(Path("exp", self.run.corpus, check_name("tag", self.run.tag)))
-        self._source_file, self._options_file = self.data / "source.json", self.experiment.folder / "options.json"
+        self.experiment = Experiment(Path("exp", self.run.corpus, check_name("tag", self.run.tag)), self.run.decode_name)
+        self._source_file = self.data / "source.json"
         # Another tag may since have prepared the corpus from other parts.
         self._parts_file = self.experiment.folder / "parts.json"
         self.trained_parts = read_json(self._parts_file) if self.experiment.has_training() else {}
@@ -66,13 +72,11 @@ class Plan:
         for_data = {**given, "encoding": ""} if names_lm_text and not names_data else given
         for_tag = {**given, "encoding": ""} if names_data and not names_lm_text else given
         self.corpus = kind(self.run.corpus, read_json(self._source_file) | self.trained_parts, for_data)
-        remembered, asked = read_json(self._options_file), given_for(TagOptions, for_tag)
-        refuse_two_budgets(asked.get("epochs"), asked.get("minutes"))
-        if asked.keys() & _BUDGETS:
-            remembered = {name: value for name, value in remembered.items() if name not in _BUDGETS}
-        self.options = TagOptions.parse(remembered | asked, "run.sh")
+        self._memory = TagMemory(self.experiment, given_for(TagOptions, for_tag))
+        self.options = self._memory.options
 
-        unused = [name for name in ("lm_text", "lm_order", "lm_prune", "lmplz") if given[name] not in ("", NONE)]
+        unused = [name for name in ("lm_order", "lm_unit", "lm_prune", "lmplz") if given[name] not in ("", NONE)]
+        unused += ["lm_text"] if given["lm_text"] not in ("", NONE) and not self.options.neural_lm else []
         if self.options.lm and unused:
             raise UserError(
                 f"--{unused[0].replace('_', '-')} cannot change the ready LM {self.options.lm}. Pass --lm none."
@@ -80,15 +84,20 @@ class Plan:
         self.data_id = given.get("data_id") or digest(self.corpus.identity())  # as it was when the run began
         self.sets = set_parts(**self.corpus.parts)
         self.eval_sets = [name for name in self.sets if name != "train"]
+        self.last_stage = min(self.run.stop_stage, SCORING_STAGE if self.run.decode_name else LAST_STAGE)
+        if self.run.decode_name:
+            check_decode_name(self.run.decode_name, self.eval_sets)
+            if (self.run.stage or 0) > SCORING_STAGE:
+                raise UserError("Only the default decoding is exported. Give its options without --decode-name.")
         self.lm_texts = [Path(name) for name in split_list(self.options.lm_text) if name != NONE]
-        self.decode_config = DecodeConfig.load(self.options.decode_config)
+        self.decode_config = DecodeConfig.load(self.options.decode_config).with_options(self.options.method, self.options.lm_weights)
         self.export_config = ExportConfig.load(self.options.export_config)
 
     def remember_source(self) -> None:
         write_json(self._source_file, self.corpus.source.model_dump(mode="json", exclude_unset=True))
 
     def remember_options(self) -> None:
-        write_json(self._options_file, self.options.model_dump(mode="json", exclude_unset=True))
+        self._memory.save()
 
     def remember_parts(self) -> None:
         write_json(self._parts_file, self.corpus.kept_by_tag())
@@ -164,7 +173,23 @@ class Plan:
             return self.data / "store" / f"lm-bpe{self.nbpe}-ready-{digest(options.lm)[:8]}"
         extras = [*map(os.path.abspath, self.lm_texts), *filter(None, [options.lm_prune, options.lmplz])]
         suffix = f"-{digest(extras)[:8]}" if extras else ""
-        return self.data / "store" / f"lm-bpe{self.nbpe}-{self.lm_order}gram{suffix}"
+        unit = "word-" if options.lm_unit == "word" else ""
+        return self.data / "store" / f"lm-bpe{self.nbpe}-{unit}{self.lm_order}gram{suffix}"
+
+    @cached_property
+    def neural_lm(self) -> Path | None:
+        """Its folder, named for the content of all that it is made from. So one that exists is current."""
+        if not self.options.neural_lm:
+            return None
+        files = [self.lang / TOKENS_FILE, self.data / "train" / "text", self.data / "dev" / "text", *self.lm_texts]
+        settings = NeuralLmConfig.load(Path(self.options.neural_lm)).as_dict()
+        origin = digest([*map(content_digest, files), settings, self.options.encoding])
+        return self.data / "store" / f"neural-lm-bpe{self.nbpe}-{origin[:8]}"
+
+    def decodings(self) -> list[str]:
+        """The names of stage 5's folders, after decode_SET."""
+        suffix = self.experiment.suffix
+        return [suffix, *(f"{suffix}_{variant}" for variant in self.experiment.variants())]
 
     def describe_choices(self) -> str:
         fbank = self.fbank
@@ -188,7 +213,9 @@ class Plan:
             **options.model_dump(include={"seed", "decode_config", "export_config", "target", "encoding"}),
             **{role: ",".join(parts) for role, parts in self.corpus.parts.items()},
             **self.corpus.shell_variables(),
-            **options.model_dump(include={"lm", "lm_prune", "lmplz"}),
+            **options.model_dump(include={"lm", "lm_unit", "lm_prune", "lmplz", "neural_lm"}),
+            **options.model_dump(include={"method", "lm_weights", "hotwords"}),
+            "stop_stage": self.last_stage,
             "nj": self.run.nj or min(usable_cores(), MAX_DEFAULT_JOBS),
             "device": self.run.device,
             "lm_text": ",".join(map(str, self.lm_texts)),
@@ -205,4 +232,8 @@ class Plan:
             variables |= {"train_config": self.train_config_path}
             variables |= {"fbank_config": self.fbank_config_path, "lm_file": lm_file(self.lm)}
             variables |= {"train_arks": str(self.train_config.augment.uses_arks).lower()}
+        if stage >= LM_STAGE:
+            variables |= {"neural_lm_dir": self.neural_lm or ""}
+        if stage == SCORING_STAGE:
+            variables |= {"variants": " ".join(self.experiment.variants())}
         return variables

@@ -8,14 +8,15 @@ from typing import Any
 
 from conformer_asr.base.config import MAX_LM_ORDER, FbankConfig
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.neural_lm_config import NeuralLmConfig
 from conformer_asr.base.outputs import digest, link_latest, lock, read_json, write_json
 from conformer_asr.base.settings import differences
 from conformer_asr.features.experiment_sounds import sounds_setup
 from conformer_asr.recipe.corpus import OwnCorpus
-from conformer_asr.recipe.options import DEFAULT_FBANK_CONFIG, split_list
+from conformer_asr.recipe.options import DEFAULT_FBANK_CONFIG, TRAINING_STAGE, split_list
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.provenance import record_stage
-from conformer_asr.recipe.stages import TRAINING_STAGE, Stage, describe_stage
+from conformer_asr.recipe.stages import Stage, describe_stage
 from conformer_asr.recipe.training_setup import load_train_config, settings_setup
 from conformer_asr.text.lm_prune import parse_prune
 from conformer_asr.text.vocabulary import TOKENIZER_SETTINGS_FILE
@@ -30,9 +31,14 @@ def check_options(plan: Plan) -> None:
     FbankConfig.load(options.fbank_config or DEFAULT_FBANK_CONFIG)
     if options.train_config:
         load_train_config(options.train_config, options.epochs)
-    for option, path in [("--lm", Path(options.lm))] if options.lm else [("--lm-text", one) for one in plan.lm_texts]:
+    named = {"--lm": options.lm, "--hotwords": options.hotwords, "--neural-lm": options.neural_lm}
+    texts = plan.lm_texts if options.neural_lm or not options.lm else []
+    files = [(option, Path(name)) for option, name in named.items() if name] + [("--lm-text", one) for one in texts]
+    for option, path in files:
         if not path.is_file():
             raise UserError(f"{option} {path} is not a file. To drop it from this tag, pass {option} none.")
+    if options.neural_lm:
+        NeuralLmConfig.load(Path(options.neural_lm))
     parse_prune(options.lm_prune, options.lm_order or MAX_LM_ORDER)
     if options.lmplz and not options.lm and not shutil.which(options.lmplz):
         raise UserError(f"--lmplz {options.lmplz} is not a program. To drop it from this tag, pass --lmplz none.")
@@ -100,7 +106,7 @@ def end_stage(plan: Plan, number: int) -> None:
 
 
 def stage_is_current(plan: Plan, number: int) -> bool:
-    if number > plan.run.stop_stage:
+    if number > plan.last_stage:
         return False
     stage = describe_stage(plan, number)
     return not _why_not_current(stage, stage.inputs())

@@ -13,12 +13,11 @@ from conformer_asr.recipe.corpus import BuiltInCorpus
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.training_setup import data_setup, settings_setup
 from conformer_asr.runtime.manifest import MANIFEST_FILE, bundle_files
+from conformer_asr.runtime.neural_lm import neural_lm_files
 from conformer_asr.score.rates import SCORE_FILE
 from conformer_asr.score.results import DECODE_FILE
 from conformer_asr.text.ngram import lm_file
 from conformer_asr.text.vocabulary import TOKENS_FILE
-
-TRAINING_STAGE = 4
 
 
 class Stage(NamedTuple):
@@ -111,8 +110,17 @@ def _lm(plan: Plan) -> Stage:
             "--encoding": plan.options.encoding
         }
 
-    stamp = plan.data / ".stages" / f"3-{plan.lm.name}.json"
-    return Stage("language model", stamp, inputs, lambda: _files(lm_file(plan.lm)), {plan.data / "lm": plan.lm})
+    folders = [plan.lm, *filter(None, [plan.neural_lm])]
+    stamp = plan.data / ".stages" / f"3-{'+'.join(folder.name for folder in folders)}.json"
+
+    def outputs() -> dict[str, Any]:
+        return _files(lm_file(plan.lm), *_neural_lm_files(plan))
+
+    return Stage("language model", stamp, inputs, outputs, {plan.data / "lm": plan.lm})
+
+
+def _neural_lm_files(plan: Plan) -> list[Path]:
+    return neural_lm_files(plan.neural_lm) if plan.neural_lm else []
 
 
 def _train(plan: Plan) -> Stage:
@@ -132,20 +140,22 @@ def _train(plan: Plan) -> Stage:
 def _decode(plan: Plan) -> Stage:
     def inputs() -> dict[str, Any]:
         files = _files(plan.experiment.weights, lm_file(plan.lm), plan.data / "dev" / "text")
+        files |= _files(*_neural_lm_files(plan), *([Path(plan.options.hotwords)] if plan.options.hotwords else []))
+        files |= {"--lm-weights": True} if plan.options.lm_weights else {}
         return files | _audio(plan, *plan.eval_sets) | {"--decode-config": plan.decode_config.as_dict()}
 
     def outputs() -> dict[str, Any]:
-        return _files(plan.experiment.search) | _decodings(plan, [""], ["text", DECODE_FILE])
+        return _files(plan.experiment.search) | _decodings(plan, plan.decodings(), ["text", DECODE_FILE])
 
-    return Stage("tuning and decoding", _stamp(plan, "5"), inputs, outputs)
+    return Stage("tuning and decoding", _stamp(plan, f"5{plan.experiment.suffix}"), inputs, outputs)
 
 
 def _score(plan: Plan) -> Stage:
     return Stage(
         "scoring",
-        _stamp(plan, "6"),
-        lambda: _references(plan) | _decodings(plan, [""], ["text"]),
-        lambda: _decodings(plan, [""], ["wer", "cer", SCORE_FILE]),
+        _stamp(plan, f"6{plan.experiment.suffix}"),
+        lambda: _references(plan) | _decodings(plan, plan.decodings(), ["text"]),
+        lambda: _decodings(plan, plan.decodings(), ["wer", "cer", SCORE_FILE]),
     )
 
 

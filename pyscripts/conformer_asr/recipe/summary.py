@@ -6,16 +6,14 @@ from pathlib import Path
 
 from conformer_asr.data.datadir import read_signals
 from conformer_asr.data.signals import Clip
-from conformer_asr.recipe.options import LAST_STAGE
+from conformer_asr.recipe.options import LAST_STAGE, ONNX_STAGE, SCORING_STAGE
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.reruns import stage_is_current
 from conformer_asr.score.results import write_results
 
-SCORING_STAGE, ONNX_STAGE = 6, 7
-
 
 def summary(plan: Plan) -> list[str]:
-    experiment, last = plan.experiment, plan.run.stop_stage
+    experiment, last = plan.experiment, plan.last_stage
     export = experiment.folder / "export"
     lines = []
     places = {"Data": plan.data}
@@ -39,8 +37,12 @@ def summary(plan: Plan) -> list[str]:
             command = ["utils/conformer-asr", "transcribe", str(export / "onnx"), _short(sample.wav.source)]
         else:
             command = ["steps/decode.sh", str(export / "onnx"), str(test), str(experiment.folder / "trial")]
+    elif last == SCORING_STAGE and plan.run.decode_name:
+        folder = f"{experiment.folder}/decode_{plan.eval_sets[-1]}"
+        command = ["utils/conformer-asr", "compare", folder, folder + experiment.suffix]
     else:
         command = ["./run.sh", "--corpus", plan.run.corpus, "--tag", plan.run.tag, "--stage", str(last + 1)]
+        command += ["--decode-name", plan.run.decode_name] if plan.run.decode_name else []
     return ["", *lines, "", f"Next: {shlex.join(command)}"]
 
 
