@@ -149,6 +149,7 @@ def test_compare_says_whether_a_difference_is_real():
         decoded(tag, with_errors(share, seed)).folder
         for seed, (tag, share) in enumerate([("a", 0.1), ("b", 0.25), ("c", 0.1)])
     )
+    add_decoding(make_experiment(bad), Path("data/test"), TEXTS, "_default")  # a named one, which is not compared
     output = run(COMMAND, "compare", good, bad)
     assert "A is better, and the difference is real (p < 0.001)" in output
     change = 100 * np.diff([read_json(exp / "decode_test/score.json")["wer"][0] for exp in (good, bad)])[0] / 800
@@ -199,6 +200,8 @@ def test_the_sweep_takes_each_weights_best_row_and_the_curves_survive_a_cut_line
     assert re.findall(r"<title>([\d.]+: [\d.]+)<", page) == ["1: 4", "2: 2", "2: 25", "0: 8", "0.5: 5"]
     assert page.count('r="7"') == 1
     experiment.weights.write_bytes(b"other")
+    assert "no current tuning" in page_of(experiment)
+    write_lines(make_experiment(experiment.folder).tuning, ["lm_weight;wer", "0,5;6"])
     assert "no current tuning" in page_of(experiment)
 
 

@@ -35,6 +35,8 @@ class Decoding(NamedTuple):
     def name(self) -> str:
         """What follows decode_SET in the folder's name."""
         stem = f"decode_{self.set_name}"
+        if self.folder.name == f"{stem}_{DEFAULT}":  # must not pass for the default decoding
+            return self.folder.name
         return DEFAULT if self.folder.name == stem else self.folder.name.removeprefix(f"{stem}_")
 
 

@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path
 
 from conformer_asr.base.experiment import Experiment
+from conformer_asr.base.textfile import read_text
 from conformer_asr.pages.charts import Point, line_chart, whisker
 from conformer_asr.pages.page import note, table, write_page
 from conformer_asr.score import analysis
@@ -26,7 +27,7 @@ nav { display: flex; flex-wrap: wrap; gap: .8em; margin: 1em 0 }
 nav a { background: #eef4fb; border-radius: 8px; padding: .6em 1.1em; color: inherit; text-decoration: none }
 nav strong { display: block; font-size: 1.6em; color: #1f66ad }
 .results { overflow-x: auto; font-size: .92em } .results table { width: 100% } .results svg { max-width: none }
-.results td { overflow-wrap: normal } .results th, .results td:nth-child(2) { white-space: nowrap }
+.results td { overflow-wrap: normal } .results td:nth-child(2) { white-space: nowrap }
 .results td:last-child { color: #566373; font-size: .85em; line-height: 1.2; min-width: 13em; padding-right: 0 }
 .remark { border-left: 4px solid #d19a1a; background: #fff8e6; padding: .4em .8em }
 """
@@ -110,12 +111,15 @@ def _sweep(experiment: Experiment) -> Iterator[str]:
         caption = note("Each weight has its best other settings. The chosen one is ringed.")
         yield _figure("Dev errors by LM weight, %", line_chart(lines, "LM weight", ringed=chosen) + caption)
     else:
-        yield _figure("Dev errors by LM weight", note("There is no current tuning. Run stage 5."))
+        yield _figure("Dev errors by LM weight", note("There is no current tuning.tsv to draw. Run stage 5."))
 
 
 def _best_by_lm_weight(path: Path) -> list[Point]:
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = [(float(row["lm_weight"]), float(row["wer"])) for row in csv.DictReader(file, delimiter="\t")]
+    records = csv.DictReader(read_text(path).splitlines(), delimiter="\t", restval="")
+    try:
+        rows = [(float(record["lm_weight"]), float(record["wer"])) for record in records]
+    except (KeyError, ValueError):
+        return []  # it has been edited, which is no reason to withhold the results
     return sorted(dict(sorted(rows, reverse=True)).items())  # the last of a weight's rows stays
 
 

@@ -35,7 +35,7 @@ def write_results(experiment: Experiment) -> Results:
 
 def all_results(folders: Sequence[Path]) -> list[str]:
     seen: set[Path] = set()
-    experiments = []
+    experiments: list[Experiment] = []
     for folder in folders:
         if not any(_experiments(folder, set())):
             raise UserError(f"{folder} holds no trained experiment. Name a folder such as exp or exp/CORPUS.")
