@@ -2,8 +2,11 @@
 
 import io
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, Literal, NamedTuple
+from contextlib import ExitStack, contextmanager
+from typing import IO, Literal, NamedTuple
 
 import numpy as np
 import soundfile
@@ -12,7 +15,7 @@ import soxr
 from conformer_asr.base.errors import UserError
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".mp3", ".m4a", ".sph")
-MAX_HOURS = 24  # a recording is held in memory whole
+MAX_HOURS = 24  # preparation and training hold a recording in memory whole
 Channel = int | Literal["mix"] | None  # counted from 0. None mixes too, but nobody has asked for that
 
 _HEADER_BYTES = 1024
@@ -24,7 +27,9 @@ _UNKNOWN_WAV_LENGTH = 0x7FFF0000  # programs that write to a pipe state about th
 UNKNOWN_FRAMES = 1 << 62
 _CODEC_PADDING_SECONDS = 0.2
 _BLOCK_FRAMES = 1 << 20
+_SPOOLED_BYTES = 1 << 24
 _SAME_SOUND_CORRELATION = 0.9
+_LOUDEST_FLOAT = 16  # decoders and filters overshoot 1, but not by this much
 
 
 class Audio(NamedTuple):
@@ -50,18 +55,115 @@ class Recording(NamedTuple):
     channels_differ: bool
 
 
+class AudioStream:
+    """An open recording. Iterating gives one channel or the mix, a block at a time, and can be done once."""
+
+    def __init__(
+        self, name: str, channel: Channel, rate: int, stated_seconds: float, blocks: Iterable[np.ndarray]
+    ) -> None:
+        """`blocks` are (frames, channels). `stated_seconds` is 0 if the file does not say."""
+        _check_length(stated_seconds, name)
+        self.rate, self.stated_seconds = rate, stated_seconds
+        self.frames, self.channels = 0, 1  # of what has been read
+        self._name, self._channel, self._blocks = name, channel, iter(blocks)
+        self._products = np.zeros((1, 1))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self._to_mono, self._blocks)
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.rate
+
+    @property
+    def channels_differ(self) -> bool:
+        norms = np.sqrt(self._products.diagonal())
+        return bool((self._products < _SAME_SOUND_CORRELATION * np.outer(norms, norms)).any())
+
+    def whole(self) -> Recording:
+        parts = list(self)
+        samples = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.float32), *parts])
+        return Recording(Audio(samples, self.rate), self.channels, self.channels_differ)
+
+    def _to_mono(self, block: np.ndarray) -> np.ndarray:
+        """A mono file stands for any of its channels, since a pipe may have picked that channel already."""
+        name, channel = self._name, self._channel
+        self.frames, self.channels = self.frames + len(block), block.shape[1]
+        _check_length(self.seconds, name)
+        if self.channels == 1:
+            samples = block[:, 0]
+        elif not isinstance(channel, int):
+            samples = block.mean(axis=1)
+            self._products = self._products + block.T @ block
+        elif channel < self.channels:
+            samples = block[:, channel].copy()
+        else:
+            raise UserError(f"{name}: there is no channel {channel}. Its channels are 0 to {self.channels - 1}.")
+        if not np.isfinite(samples).all():
+            raise UserError(f"{name}: the audio holds NaN or infinite samples")
+        return samples
+
+
 def read_audio(path: str) -> Audio:
     return read_recording(path).audio
 
 
 def read_recording(path: str, channel: Channel = None) -> Recording:
-    """A mono file stands for any of its channels, since a pipe may have picked that channel already."""
-    with _open(path) as file:
-        return _decode(file, path, channel)
+    with ExitStack() as files:
+        return open_audio(path, channel, files).whole()
 
 
 def decode_recording(content: bytes, name: str, channel: Channel = None) -> Recording:
-    return _decode(io.BytesIO(content), name, channel)
+    with ExitStack() as files:
+        return stream_of_file(io.BytesIO(content), name, channel, files).whole()
+
+
+def open_audio(path: str, channel: Channel, files: ExitStack) -> AudioStream:
+    """It can be read until `files` closes."""
+    try:
+        file: IO[bytes] = files.enter_context(open(path, "rb"))  # noqa: SIM115
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    return stream_of_file(file if file.seekable() else _copied(file, files), path, channel, files)
+
+
+def stream_of_file(file: IO[bytes], name: str, channel: Channel, files: ExitStack) -> AudioStream:
+    sound = _open_sound(file, name, files)
+    if sound is None:
+        return _open_with_ffmpeg(file, name, channel, files)
+    stated = sound.frames / sound.samplerate if sound.frames < UNKNOWN_FRAMES else 0
+    return AudioStream(name, channel, sound.samplerate, stated, _blocks(sound, name))
+
+
+def stream_of_samples(samples: np.ndarray, rate: int, channel: Channel = None) -> AudioStream:
+    """Of (frames,) or (frames, channels) samples: floats between -1 and 1, or 16- or 32-bit integers."""
+    if samples.dtype.kind != "f" and samples.dtype not in (np.int16, np.int32):
+        raise UserError(f"The samples are of type {samples.dtype}. Give floats between -1 and 1, int16 or int32.")
+    if samples.ndim == 1:
+        samples = samples[:, None]
+    if samples.ndim != 2 or not samples.shape[1] or 0 < len(samples) < samples.shape[1]:
+        raise UserError(f"The samples have shape {samples.shape}. Give (frames,) or (frames, channels).")
+    scale = np.float32(1 if samples.dtype.kind == "f" else -1 / np.iinfo(samples.dtype).min)
+    if max(samples.max(initial=0), -float(samples.min(initial=0))) * scale > _LOUDEST_FLOAT:
+        raise UserError("The samples go far beyond -1 and 1. If they are at int16 scale, divide them by 32768.")
+    starts = range(0, len(samples), _BLOCK_FRAMES)
+    blocks = (samples[start : start + _BLOCK_FRAMES].astype(np.float32) * scale for start in starts)
+    return AudioStream("the samples", channel, rate, len(samples) / rate, blocks)
+
+
+def spooled_file(files: ExitStack) -> IO[bytes]:
+    """In memory while it is small."""
+    return files.enter_context(tempfile.SpooledTemporaryFile(_SPOOLED_BYTES))
+
+
+def resampled_blocks(blocks: Iterable[np.ndarray], rate: float, new_rate: int) -> Iterator[np.ndarray]:
+    """Together, they are what Audio.resampled gives."""
+    if rate == new_rate:
+        yield from blocks
+    else:
+        resampler = soxr.ResampleStream(rate, new_rate, 1)
+        yield from map(resampler.resample_chunk, blocks)
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def encode_wav(samples: np.ndarray, rate: int) -> bytes:
@@ -70,28 +172,10 @@ def encode_wav(samples: np.ndarray, rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _open(path: str) -> BinaryIO:
-    try:
-        file = open(path, "rb")  # noqa: SIM115 (the caller closes it)
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    if file.seekable():
-        return file
-    with file:
-        return io.BytesIO(file.read())
-
-
-def _decode(file: BinaryIO, name: str, channel: Channel) -> Recording:
-    sound = _open_sound(file, name)
-    if sound is None:
-        return _decode_with_ffmpeg(file, name, channel)
-    with sound:
-        if sound.frames < UNKNOWN_FRAMES:
-            _check_length(sound.frames / sound.samplerate, name)
-        try:
-            return _to_mono(_blocks(sound), sound.samplerate, name, channel)
-        except soundfile.SoundFileError as error:
-            raise UserError(f"{name}: the audio is truncated or damaged ({error})") from None
+def _copied(file: IO[bytes], files: ExitStack) -> IO[bytes]:
+    copy = spooled_file(files)
+    shutil.copyfileobj(file, copy)
+    return copy
 
 
 def read_block(sound: soundfile.SoundFile, frames: int) -> np.ndarray:
@@ -101,19 +185,22 @@ def read_block(sound: soundfile.SoundFile, frames: int) -> np.ndarray:
     return sound.read(frames, dtype=dtype, always_2d=True) * np.float32(scale)
 
 
-def _blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
-    while len(block := read_block(sound, _BLOCK_FRAMES)):
-        yield block
+def _blocks(sound: soundfile.SoundFile, name: str) -> Iterator[np.ndarray]:
+    try:
+        while len(block := read_block(sound, _BLOCK_FRAMES)):
+            yield block
+    except soundfile.SoundFileError as error:
+        raise UserError(f"{name}: the audio is truncated or damaged ({error})") from None
 
 
-def _header(file: BinaryIO) -> bytes:
+def _header(file: IO[bytes]) -> bytes:
     file.seek(0)
     header = file.read(_HEADER_BYTES)
     file.seek(0)
     return header
 
 
-def _open_sound(file: BinaryIO, name: str) -> soundfile.SoundFile | None:
+def _open_sound(file: IO[bytes], name: str, files: ExitStack) -> soundfile.SoundFile | None:
     """None if it is not for libsndfile."""
     header = _header(file)
     if not header:
@@ -121,17 +208,17 @@ def _open_sound(file: BinaryIO, name: str) -> soundfile.SoundFile | None:
     if _MP3_START.match(header):  # libsndfile guesses the length of some MP3 files, and silently stops there
         return None
     if match := _ZERO_LENGTH_WAV.match(header):  # it means "to the end", but libsndfile takes it literally
-        content = bytearray(file.read())
-        content[match.end() - 4 : match.end()] = b"\xff" * 4
-        file = io.BytesIO(content)
+        file = _copied(file, files)
+        file.seek(match.end() - 4)
+        file.write(b"\xff" * 4)
+        file.seek(0)
     try:
-        sound = soundfile.SoundFile(file)
+        sound = files.enter_context(soundfile.SoundFile(file, "r"))
     except soundfile.SoundFileError:
         if header.startswith(b"NIST_1A") and b"shorten" in header:
             raise UserError(f"{name}: compressed SPHERE. Read it through a pipe: sph2pipe -f wav FILE |") from None
         return None
     if _is_truncated(sound, header):
-        sound.close()
         raise _truncated(name)
     return sound
 
@@ -146,48 +233,35 @@ def _is_truncated(sound: soundfile.SoundFile, header: bytes) -> bool:
     return "end-of-stream" in log.lower()
 
 
-def _decode_with_ffmpeg(file: BinaryIO, name: str, channel: Channel) -> Recording:
+def _open_with_ffmpeg(file: IO[bytes], name: str, channel: Channel, files: ExitStack) -> AudioStream:
     import av  # slow to import, and needed only for MP3 and M4A
+
+    @contextmanager
+    def named_errors() -> Iterator[None]:
+        try:
+            yield
+        except (av.FFmpegError, IndexError, OSError, ValueError):
+            raise UserError(f"{name}: not readable as WAV, FLAC, Ogg, Opus, MP3, M4A or PCM SPHERE audio") from None
+
+    def blocks() -> Iterator[np.ndarray]:
+        to_float = av.AudioResampler(format="fltp")
+        with named_errors():
+            for frame in container.decode(track):
+                yield from (converted.to_ndarray().T for converted in to_float.resample(frame))
+        if stream.seconds < stated - _CODEC_PADDING_SECONDS:
+            raise _truncated(name)
 
     # The format is named so that a playlist cannot make FFmpeg open other files or URLs.
     kind = "mp3" if _MP3_START.match(_header(file)) else "mp4"
-    try:
-        with av.open(file, "r", format=kind, metadata_errors="replace") as container:
-            stream = container.streams.audio[0]
-            # An MP3 file states its length only in the header that also gives it a start time.
-            stated = (stream.duration or 0) * (stream.time_base or 0) if kind == "mp4" or stream.start_time else 0
-            _check_length(float(stated), name)
-            to_float = av.AudioResampler(format="fltp")
-            frames = (converted for frame in container.decode(stream) for converted in to_float.resample(frame))
-            recording = _to_mono((frame.to_ndarray().T for frame in frames), stream.rate, name, channel)
-    except (av.FFmpegError, IndexError, OSError, ValueError):
-        raise UserError(f"{name}: not readable as WAV, FLAC, Ogg, Opus, MP3, M4A or PCM SPHERE audio") from None
-    if recording.audio.seconds < stated - _CODEC_PADDING_SECONDS:
-        raise _truncated(name)
-    return recording
-
-
-def _to_mono(blocks: Iterable[np.ndarray], rate: int, name: str, channel: Channel) -> Recording:
-    """`blocks` are (frames, channels)."""
-    parts, frames, channels, products = [], 0, 1, np.zeros((1, 1))
-    for block in blocks:
-        frames, channels = frames + len(block), block.shape[1]
-        _check_length(frames / rate, name)
-        if channels == 1:
-            parts.append(block[:, 0])
-        elif not isinstance(channel, int):
-            parts.append(block.mean(axis=1))
-            products = products + block.T @ block
-        elif channel < channels:
-            parts.append(block[:, channel].copy())
-        else:
-            raise UserError(f"{name}: there is no channel {channel}. Its channels are 0 to {channels - 1}.")
-    samples = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.float32), *parts])
-    if not np.isfinite(samples).all():
-        raise UserError(f"{name}: the audio holds NaN or infinite samples")
-    norms = np.sqrt(products.diagonal())
-    differ = (products < _SAME_SOUND_CORRELATION * np.outer(norms, norms)).any()
-    return Recording(Audio(samples, rate), channels, bool(differ))
+    with named_errors():
+        container = files.enter_context(av.open(file, "r", format=kind, metadata_errors="replace"))
+        track = container.streams.audio[0]
+        if not track.rate:
+            raise ValueError
+    # An MP3 file states its length only in the header that also gives it a start time.
+    stated = float((track.duration or 0) * (track.time_base or 0)) if kind == "mp4" or track.start_time else 0
+    stream = AudioStream(name, channel, track.rate, stated, blocks())
+    return stream
 
 
 def _check_length(seconds: float, name: str) -> None:

@@ -81,11 +81,13 @@ def data_digest(data_dir: Path) -> str:
     return signals_digest(read_signals(data_dir))
 
 
+def read_wav_scp(path: Path, problems: list[str], encoding: str | None = None) -> dict[str, Clip]:
+    return {key: Clip(WavEntry.parse(value)) for key, value in read_table(path, encoding, problems).items()}
+
+
 def read_clips(data_dir: Path, problems: list[str], encoding: str | None = None) -> dict[str, Clip]:
     """Joins wav.scp, reco2file_and_channel and segments. An utterance that is at fault goes to `problems`."""
-    clips = {
-        key: Clip(WavEntry.parse(value)) for key, value in read_table(data_dir / "wav.scp", encoding, problems).items()
-    }
+    clips = read_wav_scp(data_dir / "wav.scp", problems, encoding)
     sides = data_dir / "reco2file_and_channel"
     for key, value in read_table(sides, encoding, problems).items() if sides.exists() else ():
         fields = value.split()

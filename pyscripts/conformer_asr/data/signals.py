@@ -1,5 +1,6 @@
 """What an utterance sounds like: a clip of a recording, or features whose audio is gone."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -32,22 +33,30 @@ class Clip(NamedTuple):
         return self.wav.files()
 
     def cut_from(self, recording: Recording) -> Audio:
-        audio, segment = recording.audio, self.segment
-        if segment is None:
-            return audio
-        if recording.channels_differ and self.wav.channel is None:
+        samples, rate = audio = recording.audio
+        self.check(audio.seconds, recording.channels_differ)
+        return Audio(samples[slice(*self.bounds(rate))], rate)
+
+    def bounds(self, rate: int) -> tuple[int, int]:
+        """In samples of the source. The end may lie beyond its last."""
+        _, start, end = self.segment or ("", 0, TO_THE_END)
+        first, last = (round(time * self.wav.speed * rate) for time in (start, end))
+        return first, sys.maxsize if end == TO_THE_END else last
+
+    def check(self, source_seconds: float, channels_differ: bool) -> None:
+        if (segment := self.segment) is None:
+            return
+        if channels_differ and self.wav.channel is None:
             raise UserError(
                 f"{self.wav.source} has segments, and its channels differ, as in a call. Say which each is on, in "
-                "reco2file_and_channel or a manifest's channel column, or prepare it with --channel 0, 1, mix or each."
+                "reco2file_and_channel or a manifest's channel column, or give --channel 0, 1, mix or each."
             )
-        length = audio.seconds / self.wav.speed  # the times are those of the perturbed recording
+        length = source_seconds / self.wav.speed  # the times are those of the perturbed recording
         if segment.start >= length > 0 or segment.end > length + MAX_OVERRUN_SECONDS + 1e-6:
             raise UserError(
                 f"the segment from {segment.start:g} to {segment.end:g} s runs past the end of {self.wav.source}, "
                 f"at {length:.2f} s. Correct its times, which are in seconds."
             )
-        start, end = (round(time * self.wav.speed * audio.rate) for time in (segment.start, segment.end))
-        return Audio(audio.samples[start : None if segment.end == TO_THE_END else end], audio.rate)
 
 
 Signal = Clip | StoredMatrix

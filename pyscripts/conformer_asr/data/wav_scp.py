@@ -5,11 +5,11 @@ import re
 import shlex
 import subprocess
 import tempfile
-from contextlib import suppress
-from typing import NamedTuple, Self
+from contextlib import ExitStack, suppress
+from typing import IO, NamedTuple, Self
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.data.audio import Channel, Recording, decode_recording, read_recording
+from conformer_asr.data.audio import AudioStream, Channel, Recording, open_audio, spooled_file, stream_of_file
 
 MAX_PIPE_BYTES = 1 << 32  # the most that a WAV header can describe
 _STDERR_TAIL = 1000
@@ -52,9 +52,15 @@ class WavEntry(NamedTuple):
 
     def read(self) -> Recording:
         """At its original speed."""
-        if self.is_pipe:
-            return decode_recording(self._run_pipe(), f"the output of '{self.source}'", self.channel)
-        return read_recording(self.source, self.channel)
+        with ExitStack() as files:
+            return self.open(files).whole()
+
+    def open(self, files: ExitStack) -> AudioStream:
+        if not self.is_pipe:
+            return open_audio(self.source, self.channel, files)
+        output = spooled_file(files)
+        self._run_pipe(output)
+        return stream_of_file(output, f"the output of '{self.source}'", self.channel, files)
 
     def files(self) -> list[str]:
         """The files that it reads; for a pipe, every word that may name one."""
@@ -75,21 +81,19 @@ class WavEntry(NamedTuple):
             return self._replace(source=f"cd {shlex.quote(folder)} && {self.source}")
         return self
 
-    def _run_pipe(self) -> bytes:
+    def _run_pipe(self, output: IO[bytes]) -> None:
         command = ["bash", "-o", "pipefail", "-c", self.source.removesuffix("|")]
-        blocks, size = [], 0
         with tempfile.TemporaryFile() as stderr:
             with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr) as process:
                 while process.stdout and (block := process.stdout.read(1 << 20)):
-                    blocks.append(block)
-                    if (size := size + len(block)) > MAX_PIPE_BYTES:
+                    output.write(block)
+                    if output.tell() > MAX_PIPE_BYTES:
                         process.kill()
                         raise UserError(f"'{self.source}' writes more than the limit of 4 GiB. Split the recording.")
             if process.returncode:
                 stderr.seek(0)
                 message = stderr.read()[-_STDERR_TAIL:].decode(errors="replace").strip()
                 raise UserError(f"'{self.source}' exited with status {process.returncode}: {message}")
-        return b"".join(blocks)
 
 
 def parse_channel(text: str | None) -> Channel:
@@ -98,7 +102,7 @@ def parse_channel(text: str | None) -> Channel:
     if text == "mix":
         return "mix"
     if not text.isdecimal():
-        raise UserError(f"--channel {text} is unknown. Give a number from 0, or mix (or each, to prepare data).")
+        raise UserError(f"--channel {text} is unknown. Give a number from 0, or mix (or each, to prepare or transcribe).")
     return int(text)
 
 

@@ -1,11 +1,13 @@
 """Log mel filterbanks, MFCC and deltas, as Kaldi's programs give them without dither."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
-from conformer_asr.data.audio import Audio
+from conformer_asr.data.audio import Audio, resampled_blocks
 from conformer_asr.data.signals import Loaded
 
 PREEMPHASIS = 0.97
@@ -14,6 +16,7 @@ ENERGY_FLOOR = np.finfo(np.float32).eps
 CEPSTRAL_LIFTER = 22
 _DELTA_TAPS = np.arange(-2, 3) / 10
 _BLOCK_FRAMES = 256  # the work arrays of one block stay in the CPU's cache
+_STREAMED_FRAMES = 16 * _BLOCK_FRAMES
 _FILTERS_PER_BAND = 16
 
 
@@ -45,12 +48,32 @@ class Fbank:
         return add_deltas(content, self.config.deltas)
 
     def of_audio(self, audio: Audio, speed: float = 1.0) -> np.ndarray:
+        self.check_takes_audio()
+        return self(audio.resampled(self.config.sample_rate, speed))
+
+    def of_blocks(self, blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
+        """Together, they are the features of all the samples, of which only a minute or so is held at a time."""
+        self.check_takes_audio()
+        margin = self.config.deltas * (len(_DELTA_TAPS) // 2)  # the frames on each side that deltas look at
+        needed = (_STREAMED_FRAMES + 2 * margin - 1) * self._shift + self._length
+        held, count, given = [np.zeros(0, np.float32)], 0, 0
+        for block in resampled_blocks(blocks, rate, self.config.sample_rate):
+            held.append(block)
+            count += len(block)
+            if count >= needed:
+                samples = np.concatenate(held)
+                while len(samples) >= needed:
+                    yield self(samples[:needed])[given : _STREAMED_FRAMES + margin]
+                    samples, given = samples[_STREAMED_FRAMES * self._shift :], margin
+                held, count = [samples], len(samples)
+        yield self(np.concatenate(held))[given:]
+
+    def check_takes_audio(self) -> None:
         if self.config.type == "imported":
             raise UserError(
                 "This model is for imported features of unknown settings, so it cannot take audio. "
                 "Train with the --fbank-config that describes those features, or from the audio."
             )
-        return self(audio.resampled(self.config.sample_rate, speed))
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """(frames, dim) features of float32 samples between -1 and 1, at the configured rate."""
