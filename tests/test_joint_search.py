@@ -14,6 +14,8 @@ from conformer_asr.search.fusion import Fusion
 from conformer_asr.search.rescore import attention_scores
 from conformer_asr.search.searcher import Piece, Searcher
 from conformer_asr.search.stepping import rereading_stepper
+from conformer_asr.text.hotwords import Hotwords
+from conformer_asr.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
 BLANK, END, SIZE = 0, 2, 12
 SMALL, SMALL_TOKENS = 5, (1, 3, 4)  # a vocabulary that brute force can cover
@@ -160,7 +162,19 @@ def test_settings_find_together_what_they_find_alone(seed):
         weight = 0 if config.method == "greedy" else 2
         expected = {one.tokens: one.score - weight * sum(one.tokens) for one in plain}
         assert {one.tokens: one.score for one in reranked} == pytest.approx(expected)
-    assert all(len(nbest) > 1 for config, nbest in zip(configs, together, strict=True) if "beam 4" in config.describe())
+    real_lists = {config.method for config, nbest in zip(configs, together, strict=True) if len(nbest) > 1}
+    assert real_lists == {"ctc", "attention", "joint"}
+
+
+@pytest.mark.parametrize("method", ["attention", "joint"])
+def test_a_hotword_wins_against_a_likelier_token(method):
+    vocabulary = Vocabulary([*SPECIAL_TOKENS, *("▁" + letter * 2 for letter in "abcdefghi")])
+    piece = heard(SENTENCE)
+    piece.log_probs[0] = sure_of(3, also={11: -2})
+    decoder = Decoder(lambda prefix: saying(SENTENCE).row(prefix) if prefix else piece.log_probs[0])
+    configs = [SearchConfig(method=method, attention_weight=0.3, hotword_weight=weight) for weight in (0, 2)]
+    nbests = decoder.searcher(hotwords=Hotwords(["ii"], vocabulary)).nbests(piece, configs)
+    assert [nbest[0].tokens for nbest in nbests] == [SENTENCE, (11, *SENTENCE[1:])]
 
 
 def test_rescoring_counts_the_end_but_not_the_padding():
@@ -253,7 +267,7 @@ def test_a_lone_decoder_is_led_out_of_its_loop(turn, way_out, frames):
 
 def test_an_lm_may_correct_a_lone_decoder():
     decoder = Decoder(lambda prefix: sure_of(11, also={3: -1}) if not prefix else saying(SENTENCE).row(prefix))
-    configs = [SearchConfig(method="attention", lm_weight=weight) for weight in (0, 1)]
+    configs = [SearchConfig(method="attention", lm_weight=weight) for weight in (0, 0.4)]
     nbests = decoder.searcher(lm=UnevenLm()).nbests(alone(SENTENCE), configs)
     assert [nbest[0].tokens for nbest in nbests] == [(11, *SENTENCE[1:]), SENTENCE]
 

@@ -20,7 +20,7 @@ from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.data.audio import read_audio
 from conformer_asr.data.tables import write_table
 from conformer_asr.decode.torch_model import load_network, torch_recognizer
-from conformer_asr.decode.tuning import tune_share, write_tuning
+from conformer_asr.decode.tuning import Grid, tune_share, write_tuning
 from conformer_asr.export.graphs import export_static_encoder
 from conformer_asr.export.onnx_bundle import export_onnx_bundle
 from conformer_asr.model.network import MemoryGraph, Network, StepGraph
@@ -80,7 +80,7 @@ def experiment(variant, tmp_path_factory):
     lm = STORED / "bundle/lm.arpa"
     grid = DecodeConfig(beam=3, lm_weights=[0.2], length_bonuses=[4], attention_weights=[0.5])
     threads = torch.get_num_threads()
-    share = tune_share(torch_recognizer(experiment, Tuned(SearchConfig(), lm)), grid, model, data, 1, 1)
+    share = tune_share(torch_recognizer(experiment, Tuned(Grid(grid, model).points[0], lm)), grid, model, data, 1, 1)
     write_tuning([share], grid, experiment, lm)
     export_onnx_bundle(experiment, data, ExportConfig(), folder / "onnx")
     yield experiment

@@ -27,3 +27,10 @@ def report_speed(work, audio_seconds, repeats):
         work()
         times.append(time.process_time() - started)
     print(json.dumps(audio_seconds / statistics.median(times[2:])))
+
+
+def timed(work, items):
+    """The result for each item, and the CPU seconds of all, after one call to warm up."""
+    work(items[0])
+    started = time.process_time()
+    return list(map(work, items)), time.process_time() - started

@@ -52,15 +52,16 @@ def add_noise(data_dir: Path, destination: Path, *, noise_dir: str, rir_dir: str
 
 
 def tune_job(exp: Path, lm: Path, dev: Path, work: Path, job: int, jobs: int, *, config: Path) -> None:
-    from conformer_asr.base.config import DecodeConfig, SearchConfig
+    from conformer_asr.base.config import DecodeConfig
     from conformer_asr.base.experiment import Experiment, Tuned
     from conformer_asr.base.jobs import save_share
     from conformer_asr.decode.torch_model import torch_recognizer
-    from conformer_asr.decode.tuning import tune_share
+    from conformer_asr.decode.tuning import Grid, tune_share
 
     experiment = Experiment(exp)
-    recognizer, model = torch_recognizer(experiment, Tuned(SearchConfig(), lm)), experiment.load_card().model
-    save_share(work, job, tune_share(recognizer, DecodeConfig.load(config), model, dev, job, jobs))
+    settings, model = DecodeConfig.load(config), experiment.load_card().model
+    recognizer = torch_recognizer(experiment, Tuned(Grid(settings, model).points[0], lm))
+    save_share(work, job, tune_share(recognizer, settings, model, dev, job, jobs))
 
 
 def tune_finish(exp: Path, lm: Path, work: Path, jobs: int, *, config: Path) -> None:

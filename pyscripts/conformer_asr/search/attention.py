@@ -1,6 +1,7 @@
 """Beam search a token at a time: with the attention decoder, or jointly with it and CTC."""
 
 from collections.abc import Sequence
+from heapq import heappush, heappushpop
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from conformer_asr.search.fusion import Fusion
 from conformer_asr.search.rescore import Tokens
 from conformer_asr.search.stepping import Advance
 
-TRIED_PER_PLACE = 5  # the LM sees this many of the networks' best extensions for each place in the beam
+TRIED_PER_PLACE = 10  # the fusion sees at most this many of the networks' best extensions for each place in the beam
 SCORE_FLOOR = -20.0  # a prefix that is this far behind the best is dropped
 # A token's regret is how much likelier CTC finds another in its place. What exceeds the allowance adds up to doubt,
 # which tokens that CTC agrees with wear off again. So scattered corrections pass, and a loop or a skip does not.
 ALLOWED_REGRET = 3.0
-MAX_DOUBT = 10.0
+MAX_DOUBT = 5.0
+_RULED_OUT = IMPOSSIBLE / 1e10  # even with a small weight on it
 
 
 class Sentence(NamedTuple):
@@ -51,22 +53,8 @@ class Beam:
         totals = scores[rows] + np.array([prefix.fusion_score for prefix in self.live])[:, None]
         if len(self.live[0].tokens) < self._min_tokens:
             totals[:, boundary] = IMPOSSIBLE
-        flat = totals.ravel()
-        tried = np.flatnonzero(flat > max(flat.max() + 2 * SCORE_FLOOR, IMPOSSIBLE / 1e10))
-        if len(tried) > (count := TRIED_PER_PLACE * self._width):
-            tried = tried[np.argpartition(flat[tried], -count)[-count:]]
-
-        # Fusion's scores are uneven, so the order is known only after it.
-        options = []
-        for index, total in zip(tried.tolist(), flat[tried].tolist(), strict=True):
-            place, token = divmod(index, scores.shape[1])
-            state = self.live[place].state
-            gain, state = (self._fusion.end(state), None) if token == boundary else self._fusion.step(state, token)
-            options.append((total + gain, index, gain, state))
-
         kept: list[_Prefix | Sentence] = list(self.ended)
-        for score, index, gain, state in sorted(options, reverse=True)[: self._width]:
-            place, token = divmod(index, scores.shape[1])
+        for score, place, token, gain, state in self._fused_best(totals, boundary):
             prefix, row = self.live[place], rows[place]
             doubt = max(0.0, prefix.doubt + regrets.item(row, token) - ALLOWED_REGRET)
             sound = prefix.sound and doubt <= MAX_DOUBT
@@ -82,6 +70,28 @@ class Beam:
         self.live = [one for one in kept if isinstance(one, _Prefix)]
         if not any(one.sound for one in kept):
             self.live = []  # nothing sound can come of it, so a loop is not followed to its end
+
+    def _fused_best(self, totals: np.ndarray, boundary: int) -> list[tuple[float, int, int, float, Any]]:
+        """Of each extension that may get a place: its score, its prefix's place, its token, and the fusion's step."""
+        flat, fusion = totals.ravel(), self._fusion
+        count = min(TRIED_PER_PLACE * self._width, len(flat))
+        tried = np.argpartition(flat, -count)[-count:]
+        tried = tried[np.argsort(-flat[tried])]
+        headroom, floor = max(fusion.bonus, 0) + fusion.boost, _RULED_OUT
+        best: list[tuple[float, int, int, float, Any]] = []
+        for index, total in zip(tried.tolist(), flat[tried].tolist(), strict=True):
+            if total + headroom < floor:
+                break
+            place, token = divmod(index, totals.shape[1])
+            state = self.live[place].state
+            gain, state = (fusion.end(state), None) if token == boundary else fusion.step(state, token)
+            if len(best) < self._width:
+                heappush(best, (total + gain, place, token, gain, state))
+            else:
+                heappushpop(best, (total + gain, place, token, gain, state))
+                floor = max(floor, best[0][0])
+            floor = max(floor, total + gain + SCORE_FLOOR)
+        return best
 
 
 def run_beams(

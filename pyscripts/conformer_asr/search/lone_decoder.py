@@ -39,11 +39,12 @@ def length_tolerance(reference: Tokens) -> int:
 
 
 def is_sound(tokens: Tokens, reference: Tokens) -> bool:
-    """It may correct the yardstick, but not stop inside it, run on from it, or be much longer or shorter."""
+    """It may correct the yardstick, but not merely add or drop a stretch, or be much longer or shorter."""
     shorter, longer = sorted((tokens, reference), key=len)
-    if longer[: len(shorter)] == shorter:
-        return longer == shorter
-    return len(longer) - len(shorter) <= length_tolerance(reference) and not _find(_LOOP, tokens)
+    extra = len(longer) - len(shorter)
+    if any(longer[:place] + longer[place + extra :] == shorter for place in range(len(shorter) + 1)):
+        return not extra
+    return extra <= length_tolerance(reference) and not _find(_LOOP, tokens)
 
 
 def _find(pattern: re.Pattern[str], tokens: Tokens) -> re.Match[str] | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformer_asr.base.config import SearchConfig
+from conformer_asr.base.errors import UserError
 from conformer_asr.search.attention import Beam, Sentence, run_beams
 from conformer_asr.search.beam import Hypothesis, PrefixBeamSearch
 from conformer_asr.search.ctc_prefix import CtcPrefixScorer
@@ -48,6 +49,8 @@ class Searcher:
 
     def nbests(self, piece: Piece, configs: Sequence[SearchConfig]) -> list[list[Candidate]]:
         """What each setting finds, best first. They share the work that they have in common."""
+        for config in configs:
+            self.refuse_impossible(config, piece.log_probs is not None)
         first_passes = [_with(config, neural_lm_weight=0) for config in configs]
         found: Found = {config: self._greedy(piece) for config in first_passes if config.method == "greedy"}
         if stepped := [config for config in dict.fromkeys(first_passes) if config.decoder_leads]:
@@ -61,6 +64,22 @@ class Searcher:
         rescored = self._ctc(piece, list(by_ctc.values()))
         found |= {config: rescored[stand_in] for config, stand_in in by_ctc.items()}
         return self._reranked([found[config] for config in first_passes], configs)
+
+    def refuse_impossible(self, config: SearchConfig, has_ctc: bool, model: object = "The model") -> None:
+        needs_decoder = config.decoder_leads or (config.method == "ctc" and config.attention_weight)
+        if not has_ctc and config.method != "attention":
+            problem = "It has no CTC head. Use the method attention."
+        elif needs_decoder and not (self.decoder or self.stepper):
+            problem = "It has no decoder. Use the method greedy, or ctc with an attention_weight of 0."
+        elif config.decoder_leads and not self.stepper:
+            problem = "It was exported by an earlier release, whose decoder only rescores. Export it again (stage 7)."
+        elif config.lm_weight and not self.lm:
+            problem = "It has no LM. Name one, or set lm_weight to 0."
+        elif config.neural_lm_weight and not self.neural_lm:
+            problem = "It has no neural LM. Name one, or set neural_lm_weight to 0."
+        else:
+            return
+        raise UserError(f"{model} cannot run this search: {config.describe()}. {problem}")
 
     def ctc_beam(self, piece: Piece, config: SearchConfig) -> list[Hypothesis]:
         assert piece.log_probs is not None
