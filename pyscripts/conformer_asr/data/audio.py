@@ -4,6 +4,7 @@ import io
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Literal, NamedTuple
@@ -64,12 +65,16 @@ class AudioStream:
         """`blocks` are (frames, channels). `stated_seconds` is 0 if the file does not say."""
         _check_length(stated_seconds, name)
         self.rate, self.stated_seconds = rate, stated_seconds
-        self.frames, self.channels = 0, 1  # of what has been read
+        self.frames, self.channels, self.reading_seconds = 0, 1, 0.0  # of what has been read
         self._name, self._channel, self._blocks = name, channel, iter(blocks)
         self._products = np.zeros((1, 1))
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self._to_mono, self._blocks)
+        started = time.perf_counter()
+        for samples in map(self._to_mono, self._blocks):
+            self.reading_seconds += time.perf_counter() - started
+            yield samples
+            started = time.perf_counter()
 
     @property
     def seconds(self) -> float:

@@ -11,6 +11,7 @@ from typing import IO, NamedTuple, Self
 from conformer_asr.base.errors import UserError
 from conformer_asr.data.audio import AudioStream, Channel, Recording, open_audio, spooled_file, stream_of_file
 
+EACH_CHANNEL = "each"
 MAX_PIPE_BYTES = 1 << 32  # the most that a WAV header can describe
 _STDERR_TAIL = 1000
 

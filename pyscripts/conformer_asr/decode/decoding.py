@@ -1,18 +1,24 @@
 """Decodes a data directory in parallel jobs, with an experiment or a bundle."""
 
 import os
+import resource
+import sys
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import job_share
-from conformer_asr.base.outputs import write_json
-from conformer_asr.data.datadir import read_signals
-from conformer_asr.data.signals import group_by_recording, load_groups, signals_digest
+from conformer_asr.base.outputs import write_json, write_lines
+from conformer_asr.data.datadir import channel_letter, read_signals
+from conformer_asr.data.signals import Clip, Group, group_by_recording, load_groups, signals_digest
 from conformer_asr.data.tables import write_table
+from conformer_asr.runtime.formats import NBEST, ctm_lines, ctm_order, nbest_lines
 from conformer_asr.runtime.recognizer import Recognizer
+from conformer_asr.runtime.recordings import Result, transcribe_clips
 from conformer_asr.score.rates import clear_scores
 from conformer_asr.score.results import DECODE_FILE
 
@@ -45,14 +51,16 @@ def open_system(model: Path, precision: str | None) -> System:
 def decode_share(system: System, data_dir: Path, job: int, jobs: int) -> dict[str, Any]:
     signals = read_signals(data_dir)
     audio_state = signals_digest(signals)
-    fbank = system.recognizer.fbank
-    texts = {}
+    # An utterance's lines are one string, which is far cheaper to store and merge than many.
+    texts, nbests, ctms = {}, {}, []
     busy_seconds = audio_seconds = 0.0
-    for utterance in load_groups(job_share(group_by_recording(signals.items()), job, jobs)):
-        started = time.perf_counter()
-        texts[utterance.id] = system.recognizer.transcribe_features(fbank.of_utterance(utterance))
-        busy_seconds += time.perf_counter() - started
-        audio_seconds += utterance.seconds(fbank.config)
+    for group in job_share(group_by_recording(signals.items()), job, jobs):
+        results, seconds = _transcribe_group(system.recognizer, group)
+        busy_seconds += seconds
+        for one in results:
+            texts[one.id], nbests[one.id] = one.transcript.text, "\n".join(nbest_lines([one]))
+            ctms.append("\n".join(ctm_lines([one])))
+            audio_seconds += one.end - one.start
     about = {
         "system": system.name,
         "origin": system.origin,
@@ -60,7 +68,32 @@ def decode_share(system: System, data_dir: Path, job: int, jobs: int) -> dict[st
         "bytes": system.size,
         "search": system.recognizer.search.describe(),
     }
-    return {"about": about, "texts": texts, "busy": busy_seconds if system.timed else 0, "seconds": audio_seconds}
+    return {
+        "about": about,
+        "texts": texts,
+        "nbests": nbests,
+        "ctms": ctms if system.recognizer.has_times else None,
+        "busy": busy_seconds if system.timed else 0,
+        "seconds": audio_seconds,
+        "peak_bytes": peak_bytes() if system.timed else 0,
+    }
+
+
+def _transcribe_group(recognizer: Recognizer, group: Group) -> tuple[list[Result], float]:
+    """With the seconds that it took, apart from reading."""
+    if clips := [(key, signal) for key, signal in group if isinstance(signal, Clip)]:
+        done = transcribe_clips(recognizer, clips, NBEST, recognizer.has_times)
+        return done.results, done.busy_seconds
+    (stored,), fbank = load_groups([group]), recognizer.fbank
+    started = time.perf_counter()
+    transcript = recognizer.transcript([fbank.of_utterance(stored)], NBEST, recognizer.has_times)
+    result = Result(stored.id, stored.id, channel_letter(0), 0, stored.seconds(fbank.config), transcript)
+    return [result], time.perf_counter() - started
+
+
+def peak_bytes() -> int:
+    """The most resident memory that this process has had."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def write_decoding(shares: list[dict[str, Any]], data_dir: Path, folder: Path) -> None:
@@ -70,8 +103,23 @@ def write_decoding(shares: list[dict[str, Any]], data_dir: Path, folder: Path) -
         raise UserError(f"{folder} is a data directory, whose text would be replaced. Name another output folder.")
     busy, seconds = (sum(share[key] for share in shares) for key in ("busy", "seconds"))
     clear_scores(folder)
-    (folder / DECODE_FILE).unlink(missing_ok=True)
+    for name in (DECODE_FILE, "ctm", "nbest"):
+        (folder / name).unlink(missing_ok=True)
     write_table(folder / "text", {key: text for share in shares for key, text in share["texts"].items()})
+    nbests = {key: lines for share in shares for key, lines in share["nbests"].items()}
+    write_lines(folder / "nbest", map(nbests.__getitem__, sorted(nbests)))
+    if shares[0]["ctms"] is not None:
+        write_lines(folder / "ctm", _merged_ctm([lines for share in shares for lines in share["ctms"] if lines]))
     place = os.path.relpath(data_dir.resolve(), folder.resolve())
     rtf = busy / seconds if busy and seconds else None
-    write_json(folder / DECODE_FILE, shares[0]["about"] | {"data": place, "rtf": rtf})
+    peak = max(share["peak_bytes"] for share in shares) or None
+    write_json(folder / DECODE_FILE, shares[0]["about"] | {"data": place, "rtf": rtf, "peak_bytes": peak})
+
+
+def _merged_ctm(utterances: list[str]) -> Iterator[str]:
+    """Each is in order already, but the segments of a channel may overlap."""
+    channels = defaultdict(list)
+    for lines in utterances:
+        channels[ctm_order(lines)[:2]].append(lines)
+    for _, parts in sorted(channels.items()):
+        yield from parts if len(parts) == 1 else sorted(sorted("\n".join(parts).split("\n")), key=ctm_order)

@@ -14,10 +14,9 @@ from conformer_asr.data.audio import Audio, Channel, Recording
 from conformer_asr.data.datadir import channel_letter
 from conformer_asr.data.matrices import StoredMatrix
 from conformer_asr.data.signals import Clip, group_by_recording
-from conformer_asr.data.wav_scp import parse_channel
+from conformer_asr.data.wav_scp import EACH_CHANNEL, parse_channel
 from conformer_asr.prepare.entries import Entry, Measurement
 
-EACH_CHANNEL = "each"
 _CLIPPING_LEVEL = 0.98  # mu-law's largest value is just above this
 _LEVEL_SECONDS = 0.02
 _SILENCE_BELOW_SPEECH = 10 ** (-30 / 10)

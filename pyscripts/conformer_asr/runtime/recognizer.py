@@ -45,6 +45,10 @@ class Recognizer:
         frames = np.zeros((receptive_field(self.subsampling), self.fbank.config.dim), np.float32)
         return self.encoder(frames)[0] is not None
 
+    @cached_property
+    def _spellings(self) -> list[str]:
+        return ["".join(parts) for parts in self.vocabulary.spelled()]
+
     def transcribe(self, audio: Audio) -> str:
         return self.transcribe_features(self.fbank.of_audio(audio))
 
@@ -110,7 +114,7 @@ class Recognizer:
         step, shift = self.subsampling, 1 / self.fbank.config.frames_per_second
         loudness = self.fbank.loudness(stretch.features)[: len(piece.log_probs) * step].reshape(-1, step).mean(axis=1)
         words = find_words(
-            candidates, piece.log_probs, is_loud(loudness), step * shift, self.vocabulary, self.searcher.blank
+            candidates, piece.log_probs, is_loud(loudness), step * shift, self._spellings, self.searcher.blank
         )
         start += stretch.start * shift
         return [one._replace(start=round(start + one.start, 3), end=round(start + one.end, 3)) for one in words]
