@@ -9,10 +9,10 @@ from conformer_asr.base.frames import frame_overlap, receptive_field
 from conformer_asr.features.fbank import Fbank
 
 _PAUSE_SECONDS = 0.44
+_SURE_PAUSE_SECONDS = 0.56
 _SHORTEST_PIECE_SECONDS = 0.5
 # These are shares of the way from the quietest up to speech, in log energy.
 _PAUSE_LEVEL = 0.25
-_SURE_PAUSE_LEVEL = 0.12
 _SPEECH_LEVEL = 0.35
 
 
@@ -24,15 +24,27 @@ class Stretch(NamedTuple):
 
 def cut_at_pauses(blocks: Iterable[np.ndarray], fbank: Fbank, max_frames: int, subsampling: int) -> Iterator[Stretch]:
     """However the features are divided into blocks. Neighbours overlap, so that each encoder frame is in just one."""
-    overlap = frame_overlap(subsampling)
-    start, features = 0, np.zeros((0, fbank.config.dim), np.float32)
+    overlap, rate = frame_overlap(subsampling), fbank.config.frames_per_second
+    start, features, energy = 0, np.zeros((0, fbank.config.dim), np.float32), np.zeros(0)
+
+    def cut(pause: int, sure: bool) -> Stretch:
+        nonlocal start, features
+        end = max(1, pause // subsampling) * subsampling
+        stretch = Stretch(start, features[: end + overlap], not sure)
+        start, features = start + end, features[end:]
+        return stretch
+
     for block in blocks:
         features = np.concatenate([features, block]) if len(features) else block
         while len(features) > max_frames:
-            end, sure = first_pause(fbank.loudness(features[: max_frames - overlap]), fbank.config.frames_per_second)
-            end = max(1, end // subsampling) * subsampling
-            yield Stretch(start, features[: end + overlap], not sure)
-            start, features = start + end, features[end:]
+            energy = fbank.loudness(features[: max_frames - overlap])
+            yield cut(*first_pause(energy, rate))
+    while start:  # the rest would fit, but may hold several sentences too
+        # It need not have a pause at all, so earlier audio shows how quiet one is.
+        pause, sure = first_pause(np.concatenate([fbank.loudness(features), energy]), rate)
+        if pause > len(features) - _SHORTEST_PIECE_SECONDS * rate:
+            break
+        yield cut(pause, sure)
     if len(features) >= receptive_field(subsampling):
         yield Stretch(start, features)
 
@@ -42,13 +54,20 @@ def first_pause(energy: np.ndarray, frames_per_second: float) -> tuple[int, bool
 
     The first, because a model trained on single sentences does badly on a piece that holds several.
     """
-    width, earliest = (round(seconds * frames_per_second) for seconds in (_PAUSE_SECONDS, _SHORTEST_PIECE_SECONDS))
-    levels = np.convolve(energy[earliest:], np.full(width, 1 / width), mode="valid")
+    width, sure_width, earliest = (
+        round(seconds * frames_per_second) for seconds in (_PAUSE_SECONDS, _SURE_PAUSE_SECONDS, _SHORTEST_PIECE_SECONDS)
+    )
+    levels = _means(energy[earliest:], width)
     quiet = levels <= _level(levels.min(), energy, _PAUSE_LEVEL)
     start = int(quiet.argmax())
     length = int(np.append(~quiet[start:], True).argmax())
-    sure = levels[start : start + length].min() <= _level(np.percentile(energy, 3), energy, _SURE_PAUSE_LEVEL)
-    return earliest + start + (length + width) // 2, bool(sure)
+    middle, reach = earliest + start + (length + width) // 2, 2 * sure_width // 3
+    around = _means(energy[max(0, middle - reach) : middle + reach], sure_width)
+    return middle, bool(around.min() <= _level(float(np.percentile(energy, 3)), energy, _PAUSE_LEVEL))
+
+
+def _means(energy: np.ndarray, width: int) -> np.ndarray:
+    return np.convolve(energy, np.full(width, 1 / width), mode="valid")
 
 
 def is_loud(energy: np.ndarray) -> np.ndarray:
