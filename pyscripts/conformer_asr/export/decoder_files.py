@@ -14,11 +14,12 @@ from conformer_asr.model.network import Network
 from conformer_asr.runtime.bundle import decoder_inputs, onnx_graph
 from conformer_asr.runtime.manifest import NetworkFiles
 from conformer_asr.runtime.recognizer import Encoded
+from conformer_asr.search.attention import Beam, run_beams
+from conformer_asr.search.fusion import Fusion
 from conformer_asr.search.greedy import greedy_path
 from conformer_asr.search.rescore import Tokens
-from conformer_asr.search.searcher import Piece, Searcher
-from conformer_asr.search.stepping import caching_stepper
-from conformer_asr.text.vocabulary import BOUNDARY_ID
+from conformer_asr.search.stepping import Stepper, caching_stepper
+from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID
 
 Inputs = Iterator[dict[str, np.ndarray]]
 
@@ -32,8 +33,8 @@ def write_decoder(
     export_decoder(network, whole)
     export_decoder_memory(network, memory)
     export_decoder_step(network, step)
-    searcher = Searcher(stepper=caching_stepper(onnx_graph(memory, 1), onnx_graph(step, 1)))
-    sentences = [(_greedy_sentence(Piece(*sample), searcher), sample[1]) for sample in samples]
+    stepper = caching_stepper(onnx_graph(memory, 1), onnx_graph(step, 1))
+    sentences = [(_greedy_sentence(*sample, stepper), sample[1]) for sample in samples]
     calibrations = (
         _whole_inputs(sentences, rescoring=bool(network.ctc)),
         ({"memory": heard[None]} for _, heard in sentences),
@@ -46,10 +47,12 @@ def write_decoder(
             _borrow_weights(borrower, owner)
 
 
-def _greedy_sentence(piece: Piece, searcher: Searcher) -> Tokens:
-    if piece.log_probs is None:
-        return searcher.nbests(piece, [SearchConfig(method="attention", beam=1)])[0][0].tokens
-    return greedy_path(piece.log_probs)[0]
+def _greedy_sentence(logits: np.ndarray | None, memory: np.ndarray, stepper: Stepper) -> Tokens:
+    if logits is not None:
+        return greedy_path(logits)[0]
+    beam = Beam(1, 1, Fusion(SearchConfig()))
+    run_beams([beam], stepper(memory), None, len(memory), BLANK_ID, BOUNDARY_ID)
+    return beam.ended[0].tokens
 
 
 def _whole_inputs(sentences: list[tuple[Tokens, np.ndarray]], rescoring: bool) -> Inputs:
