@@ -15,15 +15,18 @@ from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig, S
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment, ModelCard, Tuned
 from conformer_asr.base.frames import encoder_frames, receptive_field
+from conformer_asr.base.neural_lm_config import NeuralLmConfig
 from conformer_asr.base.outputs import write_json
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.data.audio import read_audio
 from conformer_asr.data.tables import write_table
 from conformer_asr.decode.torch_model import load_network, torch_recognizer
-from conformer_asr.decode.tuning import Grid, tune_share, write_tuning
+from conformer_asr.decode.tuning import Tuning
 from conformer_asr.export.graphs import export_static_encoder
+from conformer_asr.export.neural_lm import export_neural_lm
 from conformer_asr.export.onnx_bundle import export_onnx_bundle
 from conformer_asr.model.network import MemoryGraph, Network, StepGraph
+from conformer_asr.model.neural_lm import NeuralLm
 from conformer_asr.runtime.bundle import Bundle
 from conformer_asr.runtime.session import open_session
 from conformer_asr.runtime.static_window import static_encoder
@@ -43,7 +46,7 @@ VARIANTS = {
     "decoder alone": (
         {"subsampling": 8, "positions": "transformer_xl", "convolution": False, "feed_forward": "gated"},
         0,
-        "attention beam 3, .*bonus 4",
+        "attention beam 3, .*bonus 4, hotwords 1",
     ),
 }
 METHODS = {
@@ -69,7 +72,8 @@ def experiment(variant, tmp_path_factory):
     write_table(data / "text", {key: text for key, _, text in UTTERANCES})
     model = TrainConfig(model=TOY_MODEL | variant[0], loss={"ctc_weight": variant[1]}).model
     torch.manual_seed(0)
-    network = Network(model, 80, len(Vocabulary.load(experiment.lang))).requires_grad_(False)
+    vocabulary = Vocabulary.load(experiment.lang)
+    network = Network(model, 80, len(vocabulary)).requires_grad_(False)
     for weight in network.parameters():
         weight += 0.05 * torch.randn_like(weight)  # so that no bias is 0 and no scale is 1
     network.encoder.frontend.mean += 12
@@ -77,11 +81,14 @@ def experiment(variant, tmp_path_factory):
     safetensors.torch.save_file(network.state_dict(), experiment.weights)
     write_json(experiment.card, ModelCard(model=model, fbank=FbankConfig(), max_frames=200).as_dict())
 
-    lm = STORED / "bundle/lm.arpa"
-    grid = DecodeConfig(beam=3, lm_weights=[0.2], length_bonuses=[4], attention_weights=[0.5])
+    hotwords, neural_lm = folder / "my words.txt", folder / "neural"
+    hotwords.write_text(UTTERANCES[0][2])
+    neural_lm.mkdir()
+    export_neural_lm(NeuralLm(NeuralLmConfig(dim=8, ffn_dim=8, layers=1), len(vocabulary)), vocabulary, neural_lm)
+    grid = DecodeConfig(beam=3, lm_weights=[0.2], length_bonuses=[4], attention_weights=[0.5], neural_lm_weights=[0])
     threads = torch.get_num_threads()
-    share = tune_share(torch_recognizer(experiment, Tuned(Grid(grid, model).points[0], lm)), grid, model, data, 1, 1)
-    write_tuning([share], grid, experiment, lm)
+    tuning = Tuning(experiment, grid, STORED / "bundle/lm.arpa", hotwords, neural_lm)
+    tuning.finish([tuning.share(torch_recognizer(experiment, tuning.start), data, 1, 1)])
     export_onnx_bundle(experiment, data, ExportConfig(), folder / "onnx")
     yield experiment
     torch.set_num_threads(threads)
@@ -121,6 +128,7 @@ def test_the_bundle_has_what_the_model_has(experiment, variant):
     manifest = Bundle(experiment.folder / "onnx").manifest
     assert manifest.output_frame_shift_ms == 10 * settings["subsampling"]
     assert re.fullmatch(search, manifest.search.describe())
+    assert {"lm.arpa", "hotwords.txt", "neural_lm.json", "neural_lm.onnx"} <= manifest.checksums.keys()
     assert any(name.startswith("decoder") for name in manifest.checksums) == (ctc_weight < 1)
 
 
@@ -191,7 +199,8 @@ def test_cached_steps_give_what_the_whole_decoder_does():
 def test_each_method_gives_the_list_of_pytorch_or_is_refused(experiment, variant, reference, speech):
     bundle, piece = Bundle(experiment.folder / "onnx", "float"), next(reference.pieces(speech))
     allowed = {0: ["attention"], 0.3: list(METHODS), 1: ["greedy", "ctc"]}[variant[1]]
-    for name, search in METHODS.items():
+    for name, plain in METHODS.items():
+        search = plain.model_copy(update={"lm_weight": 0.2, "hotword_weight": 1, "neural_lm_weight": 0.3})
         tuned = bundle.tuned._replace(search=search)
         if name in allowed:
             ours = bundle.recognizer(1, tuned=tuned).searcher.nbests(piece, [search])[0]
@@ -219,15 +228,19 @@ def test_a_bundle_of_format_1_gives_the_same_text(experiment, variant, speech, t
         for files in manifest["networks"].values():
             del files["decoder_memory"], files["decoder_step"]
 
-    old, new = Bundle(edited_copy(experiment, tmp_path, to_format_1), "float"), experiment.folder / "onnx"
-    texts = [bundle.recognizer(1).transcribe_features(speech) for bundle in (old, Bundle(new, "float"))]
+    old, new = (
+        Bundle(one, "float") for one in (edited_copy(experiment, tmp_path, to_format_1), experiment.folder / "onnx")
+    )
+    texts = [bundle.recognizer(1, tuned=old.tuned).transcribe_features(speech) for bundle in (old, new)]
     assert texts[0] == texts[1]
     if 0 < variant[1] < 1:
         with pytest.raises(UserError, match=r"earlier release.*Export it again"):
             old.recognizer(tuned=Tuned(METHODS["joint"]))
 
 
-def test_a_weight_without_its_file_is_refused(experiment, tmp_path):
-    copy = edited_copy(experiment, tmp_path, lambda manifest: manifest["search"].update(neural_lm_weight=0.5))
-    with pytest.raises(UserError, match=r"neural LM 0\.5\. It has no neural LM"):
-        Bundle(copy).recognizer()
+@pytest.mark.parametrize(("file", "name"), [("lm", "LM"), ("neural_lm", "neural LM")])
+def test_a_weight_without_its_file_is_refused(experiment, file, name):
+    bundle = Bundle(experiment.folder / "onnx")
+    search = bundle.tuned.search.model_copy(update={f"{file}_weight": 0.5})
+    with pytest.raises(UserError, match=f"It has no {name}. Name one"):
+        bundle.recognizer(tuned=bundle.tuned._replace(search=search, **{file: None}))

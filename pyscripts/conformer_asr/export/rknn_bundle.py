@@ -15,7 +15,7 @@ from conformer_asr.export.calibration import calibration_features
 from conformer_asr.export.graphs import export_static_encoder
 from conformer_asr.export.rknn_toolkit import build_rknn
 from conformer_asr.runtime.bundle import Bundle
-from conformer_asr.runtime.manifest import RknnDetails, bundle_files, save_manifest
+from conformer_asr.runtime.manifest import BUNDLE_FORMAT, RknnDetails, bundle_files, save_manifest
 from conformer_asr.runtime.static_window import static_encoder, window_inputs
 
 ENCODER_FILE = "encoder.rknn"
@@ -54,6 +54,7 @@ def export_rknn_bundle(
                     shutil.copyfile(source.folder / name, partial / name)
             version = simulator.toolkit_version
             changes = {
+                "format_version": BUNDLE_FORMAT,
                 "target": target,
                 "max_frames": window,
                 "networks": {precision: files},
