@@ -124,8 +124,8 @@ def test_a_cut_falls_in_the_first_real_pause():
     features = np.random.default_rng(0).normal(15, 0.2, 600)
     for start, end in ((0, 40), (120, 130), (200, 260), (400, 500)):  # too early, too short, right, later
         features[start:end] -= 10
-    assert first_pause(features, 100) == pytest.approx(230, abs=3)
-    assert 50 <= first_pause(np.zeros(200), 100) <= 200
+    assert first_pause(features, 100) == (pytest.approx(230, abs=3), True)
+    assert 50 <= first_pause(np.zeros(200), 100)[0] <= 200
 
 
 def test_compressed_arks_are_kaldis_and_the_disk_estimate_is_near(tmp_path):

@@ -1,8 +1,8 @@
 """The WER of a data directory as utterances and joined into one recording, and the memory that a long file takes."""
 
 import argparse
-import os
 import subprocess
+import sys
 import tempfile
 from itertools import cycle
 from pathlib import Path
@@ -19,6 +19,13 @@ from conformer_asr.decode.decoding import open_system
 from conformer_asr.score.align import word_units
 
 RATE = 16000
+# A process's peak starts at that of its parent, so a small one stands between us and the command.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"{usage.ru_utime + usage.ru_stime:.1f} CPU s, peak {usage.ru_maxrss * 1024 / 1e6:.0f} MB")
+"""
 
 
 def error_rate(utterances, hypothesis):
@@ -49,10 +56,8 @@ def measure_memory(bundle, utterances, minutes):
                 file.write(utterance[0])
                 said.append(utterance)
         command = ["conformer-asr", "transcribe", "--threads", "1", bundle, path]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            text = process.stdout.read().partition("\t")[2]
-            usage = os.wait4(process.pid, 0)[2]
-    cost = f"{usage.ru_utime + usage.ru_stime:.1f} CPU s, peak {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
+        line, cost = subprocess.check_output([sys.executable, "-c", MEASURED, *command], text=True).splitlines()
+    text = line.partition("\t")[2]
     print(f"{bundle}: {minutes:g} minutes: WER {error_rate(said, text):.2f}, {cost}")
 
 

@@ -103,7 +103,9 @@ def parse_channel(text: str | None) -> Channel:
     if text == "mix":
         return "mix"
     if not text.isdecimal():
-        raise UserError(f"--channel {text} is unknown. Give a number from 0, or mix (or each, to prepare or transcribe).")
+        raise UserError(
+            f"--channel {text} is unknown. Give a number from 0, or mix (or each, to prepare or transcribe)."
+        )
     return int(text)
 
 

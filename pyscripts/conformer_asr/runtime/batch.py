@@ -34,7 +34,7 @@ class Job(NamedTuple):
     nbest: int
     channel: str | None
 
-    def __call__(self, source: Input, progress: Callable[[float], None] = lambda share: None) -> list[str] | UserError:
+    def run(self, source: Input, progress: Callable[[float], None] = lambda share: None) -> list[str] | UserError:
         try:
             return list(FORMATS[self.format].lines(self._results(source, progress)))
         except UserError as error:
@@ -116,7 +116,7 @@ def _outcomes(job: Job, inputs: list[Input], workers: int) -> Iterator[tuple[Inp
             bar.set_description_str(f"{done} of {len(inputs)} recordings", refresh=False)
             bar.update(max(0, done + share - bar.n))
 
-        outcomes = map_in_workers(job, inputs, workers) if workers > 1 else (job(one, show) for one in inputs)
+        outcomes = map_in_workers(job.run, inputs, workers) if workers > 1 else (job.run(one, show) for one in inputs)
         for done, pair in enumerate(zip(inputs, outcomes, strict=True), 1):  # noqa: B007 (show reads it)
             show(0)
             yield pair

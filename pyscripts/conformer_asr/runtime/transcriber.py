@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from conformer_asr.base.config import SearchConfig
+from conformer_asr.base.config import DecodeConfig, SearchConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Tuned
 from conformer_asr.data.audio import open_audio, stream_of_samples
@@ -14,7 +14,7 @@ from conformer_asr.runtime.bundle import Bundle
 from conformer_asr.runtime.transcript import Transcript
 
 # For a weight that is needed now, and that tuning left at 0.
-UNTUNED_WEIGHTS = {"lm_weight": 0.3, "hotword_weight": 1.0, "attention_weight": 0.3}
+UNTUNED_WEIGHTS = {"lm_weight": 0.3, "hotword_weight": DecodeConfig().hotword_weight, "attention_weight": 0.3}
 
 PathLike = str | os.PathLike[str]
 
