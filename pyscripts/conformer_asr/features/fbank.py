@@ -97,7 +97,9 @@ class Fbank:
         """Rises with the log energy of each frame. Imported features are taken for either kind that we know."""
         if self.config.type == "mfcc":
             return features[:, 0]
-        return np.logaddexp.reduce(features[:, : self.config.static_dim], axis=1)
+        bins = features[:, : self.config.static_dim]
+        peaks = bins.max(axis=1)
+        return peaks + np.log(np.exp(bins - peaks[:, None]).sum(axis=1))  # np.logaddexp is several times slower
 
     def _frames(self, samples: np.ndarray) -> np.ndarray:
         count, step = (len(samples) - self._length) // self._shift + 1, samples.strides[0]
