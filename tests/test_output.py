@@ -68,7 +68,7 @@ def test_tokens_that_ctc_finds_impossible_still_get_a_frame_each():
         align_tokens(np.zeros((1, 2)), [1, 1])
 
 
-def test_a_confidence_is_the_posteriors_times_the_agreement_and_a_word_lasts_while_it_sounds():
+def test_a_confidence_is_the_mean_of_posteriors_and_agreement_and_a_word_lasts_while_it_sounds():
     spellings = ["", " ", "A", "B", " C", " 我 "]
     probabilities = np.full((12, 6), 1e-4)
     probabilities[:, 0] = 1
@@ -77,7 +77,7 @@ def test_a_confidence_is_the_posteriors_times_the_agreement_and_a_word_lasts_whi
     candidates = [Candidate((1, 2, 3, 5), 5 + math.log(3)), Candidate((4, 5), 5)]
     loud = np.isin(range(12), [1, 2, 3, 4, 8, 9, 10])
     words = find_words(candidates, np.log(probabilities), loud, 1, spellings, 0)
-    assert words == [Word("AB", 1, 4, 0.3), Word("我", 9, 11, 0.9)]
+    assert words == [Word("AB", 1, 4, 0.575), Word("我", 9, 11, 0.95)]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -216,7 +216,7 @@ def test_tags_stay_text_in_subtitles(tmp_path, name):
 
 def test_a_ctm_has_the_words_that_are_scored():
     words = [Word("A'", 1, 2, 0.5), Word("<unk>", 2, 3, 1), Word("'", 3, 4, 1), Word("B.C", 10, 11, 1)]
-    lines = ["r A 1.000 1.000 A 0.500", "r A 10.000 0.500 B 1.000", "r A 10.500 0.500 C 1.000"]
+    lines = ["r A 1.000 1.000 A 0.5000", "r A 10.000 0.500 B 1.0000", "r A 10.500 0.500 C 1.0000"]
     assert FORMATS["ctm"].lines([result_of(words)]) == lines
 
 

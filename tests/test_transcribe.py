@@ -113,8 +113,8 @@ def test_only_a_wav_scp_entry_is_run(command, said):
     names = ["touch oops |", f"{AWKWARD_NAME}.wav"]
     for name in names:
         shutil.copy("in/a.wav", name)
-    write_table(Path("some.scp"), {"x": "cat in/sub/a.wav |", "y": "exit 3 |", "z": names[1]})
-    lines = command(*names, "some.scp", "absent.scp", status=1)
+    write_table(Path("some.SCP"), {"x": "cat in/sub/a.wav |", "y": "exit 3 |", "z": names[1]})
+    lines = command(*names, "some.SCP", "absent.scp", status=1)
     assert lines[:4] == [f"{names[0]}\t{said[0]}", f"{names[1]}\t{said[0]}", f"x\t{said[1]}", f"z\t{said[0]}"]
     assert lines[4:] == [
         "Error: absent.scp: No such file or directory",

@@ -51,12 +51,12 @@ def normalised_cross_entropy(confidences, right):
 
 
 def main():
-    print("| Decoding | Words | Wrong | AUC | NCE | Right % at 0.9 or more | Right % below 0.5 |")
+    print("| Decoding | Words | Wrong | AUC | NCE | Right % at 0.9 or more | Right % below 0.7 |")
     print("|---" * 7 + "|")
     for folder in map(Path, sys.argv[1:] or sys.exit(__doc__)):
         confidences, right = judged_words(folder)
         measures = [f"{measure(confidences, right):.2f}" for measure in (area_under_curve, normalised_cross_entropy)]
-        shares = [f"{100 * right[part].mean():.1f} of {part.sum()}" for part in (confidences >= 0.9, confidences < 0.5)]
+        shares = [f"{100 * right[part].mean():.1f} of {part.sum()}" for part in (confidences >= 0.9, confidences < 0.7)]
         print("|", " | ".join(map(str, [folder, len(right), (~right).sum(), *measures, *shares])), "|")
 
 

@@ -30,7 +30,7 @@ def ctm_lines(results: Sequence[Result]) -> list[str]:
             for place, unit in enumerate(units):
                 length = (end - start) / len(units)
                 times = f"{start + place * length:.3f} {length:.3f}"
-                lines.append(f"{one.recording} {one.channel} {times} {unit} {confidence:.3f}")
+                lines.append(f"{one.recording} {one.channel} {times} {unit} {confidence:.4f}")
     return sorted(lines, key=ctm_order)
 
 

@@ -38,7 +38,7 @@ def find_inputs(arguments: Sequence[str], problems: list[str]) -> list[Input]:
         try:
             if os.path.isdir(argument):
                 found += _audio_files(argument)
-            elif argument.endswith(".scp"):
+            elif argument.lower().endswith(".scp"):
                 found += _table_inputs(Path(argument), problems)
             else:
                 found.append(argument)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from conformer_asr.runtime.transcript import Word
-from conformer_asr.score.align import CORRECT, DELETION, align
+from conformer_asr.score.align import CORRECT, DELETION, edit_kinds
 from conformer_asr.search.alignment import align_tokens
 from conformer_asr.search.rescore import Tokens
 from conformer_asr.search.searcher import Candidate
@@ -27,8 +27,8 @@ def find_words(
 ) -> list[Word]:
     """`loud` says which of the frames have sound.
 
-    A confidence is the product of the word's tokens' peak posteriors, which say how clearly it was heard, and of the
-    n-best list's agreement, which knows of the LM and the decoder too.
+    A confidence is the mean of two: the product of the word's tokens' peak posteriors, which says how clearly it was
+    heard, and the n-best list's agreement, which knows of the LM and the decoder too.
     """
     tokens = candidates[0].tokens
     spans = align_tokens(log_probs, tokens, blank).tolist()
@@ -41,8 +41,8 @@ def find_words(
     for number, (text, own) in enumerate(spelled):
         start, end = starts[number], spans[own.stop - 1][1]
         start, end = _audible_span(loud, start, end, min(starts[number + 1], end + tail), gap)
-        confidence = math.exp(sum(peaks[own])) * agreement[number]
-        words.append(Word(text, start * frame_seconds, end * frame_seconds, round(confidence, 3)))
+        confidence = (math.exp(sum(peaks[own])) + agreement[number]) / 2
+        words.append(Word(text, start * frame_seconds, end * frame_seconds, round(confidence, 4)))
     return words
 
 
@@ -58,8 +58,8 @@ def _agreement(words: list[str], candidates: Sequence[Candidate], spellings: Seq
     support, total = np.zeros(len(words)), 0.0
     for tokens, score, _ in candidates:
         if (lag := candidates[0].score - score) < _NEGLIGIBLE:
-            edits = align([text for text, _ in spell_words(tokens, spellings)], words)
-            support += [math.exp(-lag) * (edit.kind == CORRECT) for edit in edits if edit.kind != DELETION]
+            kinds = edit_kinds([text for text, _ in spell_words(tokens, spellings)], words)
+            support += [math.exp(-lag) * (kind == CORRECT) for kind in kinds if kind != DELETION]
             total += math.exp(-lag)
     return (support / total).tolist()
 
