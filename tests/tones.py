@@ -36,6 +36,7 @@ def tone_recognizer(max_frames=400):
         logits = np.full((len(frames), len(VOCABULARY)), -9, np.float32)
         logits[:, 0] = 0
         heard = (frames[:, bins] > 18) & (frames[:, bins] > frames.max(axis=1, keepdims=True) - 1)
+        logits[heard.any(axis=1), len(SPECIAL_TOKENS)] = 2  # a rival, for the n-best list
         logits[:, len(SPECIAL_TOKENS) :][heard] = 6
         return logits, frames
 
