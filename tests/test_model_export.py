@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import partial
 
 import numpy as np
 import onnx
@@ -12,18 +13,22 @@ import torch
 
 from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig, SearchConfig
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.experiment import Experiment, ModelCard
+from conformer_asr.base.experiment import Experiment, ModelCard, Tuned
 from conformer_asr.base.frames import encoder_frames, receptive_field
+from conformer_asr.base.neural_lm_config import NeuralLmConfig
 from conformer_asr.base.outputs import write_json
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.data.audio import read_audio
 from conformer_asr.data.tables import write_table
 from conformer_asr.decode.torch_model import load_network, torch_recognizer
-from conformer_asr.decode.tuning import tune_share, write_tuning
+from conformer_asr.decode.tuning import Tuning
 from conformer_asr.export.graphs import export_static_encoder
+from conformer_asr.export.neural_lm import export_neural_lm
 from conformer_asr.export.onnx_bundle import export_onnx_bundle
-from conformer_asr.model.network import Network
-from conformer_asr.runtime.bundle import Bundle, open_session
+from conformer_asr.model.network import MemoryGraph, Network, StepGraph
+from conformer_asr.model.neural_lm import NeuralLm
+from conformer_asr.runtime.bundle import Bundle
+from conformer_asr.runtime.session import open_session
 from conformer_asr.runtime.static_window import static_encoder
 from conformer_asr.text.vocabulary import Vocabulary
 from support import ROOT, TOY_MODEL, demo_utterances
@@ -41,8 +46,15 @@ VARIANTS = {
     "decoder alone": (
         {"subsampling": 8, "positions": "transformer_xl", "convolution": False, "feed_forward": "gated"},
         0,
-        "attention beam 3, .*bonus 4",
+        "attention beam 3, .*bonus 4, hotwords 1",
     ),
+}
+METHODS = {
+    "greedy": SearchConfig(method="greedy"),
+    "ctc": SearchConfig(beam=3),
+    "rescoring": SearchConfig(beam=3, attention_weight=0.5),
+    "attention": SearchConfig(method="attention", beam=3),
+    "joint": SearchConfig(method="joint", beam=3, attention_weight=0.3),
 }
 
 
@@ -60,7 +72,8 @@ def experiment(variant, tmp_path_factory):
     write_table(data / "text", {key: text for key, _, text in UTTERANCES})
     model = TrainConfig(model=TOY_MODEL | variant[0], loss={"ctc_weight": variant[1]}).model
     torch.manual_seed(0)
-    network = Network(model, 80, len(Vocabulary.load(experiment.lang))).requires_grad_(False)
+    vocabulary = Vocabulary.load(experiment.lang)
+    network = Network(model, 80, len(vocabulary)).requires_grad_(False)
     for weight in network.parameters():
         weight += 0.05 * torch.randn_like(weight)  # so that no bias is 0 and no scale is 1
     network.encoder.frontend.mean += 12
@@ -68,11 +81,14 @@ def experiment(variant, tmp_path_factory):
     safetensors.torch.save_file(network.state_dict(), experiment.weights)
     write_json(experiment.card, ModelCard(model=model, fbank=FbankConfig(), max_frames=200).as_dict())
 
-    lm = STORED / "bundle/lm.arpa"
-    grid = DecodeConfig(beam=3, lm_weights=[0.2], length_bonuses=[4], attention_weights=[0.5])
+    hotwords, neural_lm = folder / "my words.txt", folder / "neural"
+    hotwords.write_text(UTTERANCES[0][2])
+    neural_lm.mkdir()
+    export_neural_lm(NeuralLm(NeuralLmConfig(dim=8, ffn_dim=8, layers=1), len(vocabulary)), vocabulary, neural_lm)
+    grid = DecodeConfig(beam=3, lm_weights=[0.2], length_bonuses=[4], attention_weights=[0.5], neural_lm_weights=[0])
     threads = torch.get_num_threads()
-    share = tune_share(torch_recognizer(experiment, SearchConfig(), lm), grid, model, data, 1, 1)
-    write_tuning([share], grid, experiment, lm)
+    tuning = Tuning(experiment, grid, STORED / "bundle/lm.arpa", hotwords, neural_lm)
+    tuning.finish([tuning.share(torch_recognizer(experiment, tuning.start), data, 1, 1)])
     export_onnx_bundle(experiment, data, ExportConfig(), folder / "onnx")
     yield experiment
     torch.set_num_threads(threads)
@@ -80,7 +96,7 @@ def experiment(variant, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reference(experiment):
-    return torch_recognizer(experiment, *experiment.load_search())
+    return torch_recognizer(experiment)
 
 
 @pytest.fixture
@@ -88,11 +104,31 @@ def speech(reference):
     return reference.fbank.of_audio(read_audio(str(UTTERANCES[0][1])))
 
 
+def stepped(recognizer, tokens, memory):
+    """The log-probabilities after each token. The rows swap places at each step, as those of a beam do."""
+    advance, rng = recognizer.searcher.stepper(memory), np.random.default_rng(0)
+    places, steps = np.zeros(len(tokens), int), []
+    for column in tokens.T:
+        order = rng.permutation(len(tokens))
+        log_probs, places = advance(places[order], column[order]), np.argsort(order)
+        steps.append(log_probs[places])
+    return np.stack(steps, axis=1)
+
+
+def edited_copy(experiment, folder, edit):
+    copy = shutil.copytree(experiment.folder / "onnx", folder / "bundle")
+    manifest = json.loads((copy / "manifest.json").read_text())
+    edit(manifest)
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    return copy
+
+
 def test_the_bundle_has_what_the_model_has(experiment, variant):
     settings, ctc_weight, search = variant
     manifest = Bundle(experiment.folder / "onnx").manifest
     assert manifest.output_frame_shift_ms == 10 * settings["subsampling"]
     assert re.fullmatch(search, manifest.search.describe())
+    assert {"lm.arpa", "hotwords.txt", "neural_lm.json", "neural_lm.onnx"} <= manifest.checksums.keys()
     assert any(name.startswith("decoder") for name in manifest.checksums) == (ctc_weight < 1)
 
 
@@ -114,10 +150,15 @@ def test_the_bundles_networks_are_close_to_pytorch(experiment, reference, speech
     recognizer = Bundle(experiment.folder / "onnx", precision).recognizer(1)
     memory = reference.encoder(speech[:150])[1]
     np.testing.assert_allclose(recognizer.encoder(speech[:150])[1], memory, atol=tolerance)
-    for shape in ((1, 2), (4, 9)) if reference.decoder else ():
-        inputs = np.random.default_rng(0).integers(2, 40, shape), memory[None]
-        np.testing.assert_allclose(recognizer.decoder(*inputs), reference.decoder(*inputs), atol=tolerance)
-    assert recognizer.transcribe_features(speech)
+    tokens = np.random.default_rng(0).integers(2, 40, (4, 9))
+    if recognizer.searcher.decoder:
+        for inputs in ((tokens, memory[None]), (tokens[:1, :2], memory[None])):
+            expected = reference.searcher.decoder(*inputs)
+            np.testing.assert_allclose(recognizer.searcher.decoder(*inputs), expected, atol=tolerance)
+    if reference.searcher.stepper:
+        np.testing.assert_allclose(*(stepped(one, tokens, memory) for one in (recognizer, reference)), atol=tolerance)
+    text = recognizer.transcribe_features(speech)
+    assert text or recognizer.search.method == "attention"  # a random decoder never ends, which its guard rejects
 
 
 def test_long_audio_loses_no_frame_and_gives_the_text_of_pytorch(experiment, reference, speech):
@@ -143,10 +184,63 @@ def test_a_static_window_matches_pytorch_and_gathers_nothing(experiment, referen
     }
 
 
-def test_a_search_that_the_model_cannot_run_is_refused(experiment, tmp_path):
-    copy = shutil.copytree(experiment.folder / "onnx", tmp_path / "bundle")
-    manifest = json.loads((copy / "manifest.json").read_text())
-    manifest["search"]["method"] = "ctc" if "method" in manifest["search"] else "attention"
-    (copy / "manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(UserError, match="lacks a head that its search needs"):
-        Bundle(copy).recognizer()
+def test_cached_steps_give_what_the_whole_decoder_does():
+    torch.manual_seed(0)
+    model = TrainConfig(model=TOY_MODEL | {"decoder_layers": 3}).model
+    network, tokens = Network(model, 80, 30).eval().requires_grad_(False), torch.randint(30, (4, 9))
+    memory = torch.randn(1, 12, 16)
+    projected = MemoryGraph(network)(memory)
+    past = [one[:, :, :0].expand(4, -1, -1, -1) for one in projected]
+    for place, expected in enumerate(network.decoder(tokens, memory).log_softmax(dim=-1).unbind(1)):
+        log_probs, *past = StepGraph(network)(tokens[:, place : place + 1], *projected, *past)
+        torch.testing.assert_close(log_probs, expected)
+
+
+def test_each_method_gives_the_list_of_pytorch_or_is_refused(experiment, variant, reference, speech):
+    bundle, piece = Bundle(experiment.folder / "onnx", "float"), next(reference.pieces(speech))
+    allowed = {0: ["attention"], 0.3: list(METHODS), 1: ["greedy", "ctc"]}[variant[1]]
+    for name, plain in METHODS.items():
+        search = plain.model_copy(update={"lm_weight": 0.2, "hotword_weight": 1, "neural_lm_weight": 0.3})
+        tuned = bundle.tuned._replace(search=search)
+        if name in allowed:
+            ours = bundle.recognizer(1, tuned=tuned).searcher.nbests(piece, [search])[0]
+            theirs = reference.searcher.nbests(piece, [search])[0]
+            assert [one.tokens for one in ours] == [one.tokens for one in theirs]
+            assert [one.score for one in ours] == pytest.approx([one.score for one in theirs], abs=1e-2)
+            continue
+        for opener in (partial(bundle.recognizer, 1), partial(torch_recognizer, experiment)):
+            with pytest.raises(UserError, match=r"cannot run this search: .* It has no (decoder|CTC head)"):
+                opener(tuned=tuned)
+
+
+def test_the_decoders_weights_are_stored_once_in_a_file_that_stands_alone(experiment):
+    for files in Bundle(experiment.folder / "onnx").manifest.networks.values():
+        for name in files.names()[1:]:
+            graph = onnx.load(experiment.folder / "onnx" / name, load_external_data=False).graph
+            borrowed = {bool(tensor.external_data) for tensor in graph.initializer if len(tensor.dims) == 2}
+            assert borrowed == {name != files.decoder}
+
+
+def test_a_bundle_of_format_1_gives_the_same_text(experiment, variant, speech, tmp_path):
+    def to_format_1(manifest):
+        manifest["format_version"] = 1
+        del manifest["hotwords"], manifest["neural_lm"]
+        for files in manifest["networks"].values():
+            del files["decoder_memory"], files["decoder_step"]
+
+    old, new = (
+        Bundle(one, "float") for one in (edited_copy(experiment, tmp_path, to_format_1), experiment.folder / "onnx")
+    )
+    texts = [bundle.recognizer(1, tuned=old.tuned).transcribe_features(speech) for bundle in (old, new)]
+    assert texts[0] == texts[1]
+    if 0 < variant[1] < 1:
+        with pytest.raises(UserError, match=r"earlier release.*Export it again"):
+            old.recognizer(tuned=Tuned(METHODS["joint"]))
+
+
+@pytest.mark.parametrize(("file", "name"), [("lm", "LM"), ("neural_lm", "neural LM")])
+def test_a_weight_without_its_file_is_refused(experiment, file, name):
+    bundle = Bundle(experiment.folder / "onnx")
+    search = bundle.tuned.search.model_copy(update={f"{file}_weight": 0.5})
+    with pytest.raises(UserError, match=f"It has no {name}. Name one"):
+        bundle.recognizer(tuned=bundle.tuned._replace(search=search, **{file: None}))

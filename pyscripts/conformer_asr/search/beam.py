@@ -1,127 +1,155 @@
 """CTC prefix beam search with shallow fusion. It is incremental: advance, partial, finish."""
 
 import math
-from itertools import pairwise
-from typing import Any, NamedTuple
+from heapq import heapify, heappushpop
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from conformer_asr.search.fusion import Fusion
+from conformer_asr.search.prefixes import BestPath, Hypothesis, Prefix, nbest
 from conformer_asr.text.vocabulary import BLANK_ID
 
-TOKEN_FLOOR = -12.0  # a token with a lower log-probability in a frame is not tried there
-PREFIX_FLOOR = -20.0  # a prefix that is this far behind the best is dropped
+# How far, in log-probability, a token may be behind its frame's best, and a prefix behind the beam's best.
+TOKEN_MARGIN, PREFIX_MARGIN = 4.5, 5.5  # at a beam of 10
+MARGIN_GROWTH = 1.5  # for each factor of e in the beam, so that one setting trades speed for accuracy
+_MAX_STEP = 200.0  # keeps probabilities within a float's range, whatever the weights and posteriors are
 
-
-class Hypothesis(NamedTuple):
-    tokens: tuple[int, ...]
-    frames: tuple[int, ...]  # the encoder frame at which each token most probably starts
-    ctc_score: float
-    fusion_score: float  # the weighted LM score and the length bonus
-
-
-class _Prefix:
-    """A node of the tree of prefixes. `gain` is the factor by which the LM and the bonus scale its probability."""
-
-    __slots__ = ("children", "frame", "fusion_score", "gain", "lm_state", "parent", "peak", "token")
-
-    def __init__(self, parent: "_Prefix | None", token: int, lm_state: Any, fusion_step: float) -> None:
-        self.parent = parent
-        self.token = token
-        self.lm_state = lm_state
-        self.gain = math.exp(fusion_step)
-        self.fusion_score: float = fusion_step + (parent.fusion_score if parent else 0)
-        self.children: dict[int, _Prefix] = {}
-        self.frame = 0
-        self.peak = -math.inf
+# A prefix's probability, the part of that which ends in a blank, and the prefix, or else the arguments that make it.
+_Entry = tuple[float, float, Any]
+_probability = itemgetter(0)
 
 
 class PrefixBeamSearch:
-    """Works with probabilities, rescaled at each frame, because adding them is much cheaper than log-adding."""
+    """Works with probabilities, rescaled at each frame, because adding them is much cheaper than log-adding.
+
+    Prefixes with the same last tokens and fusion state keep their order for ever, so only the best of them stays in the
+    beam, which would otherwise fill up with variants of words long past. It remembers the others for the n-best list.
+    """
 
     def __init__(self, beam: int, fusion: Fusion, blank: int = BLANK_ID) -> None:
         self._width = beam
         self._fusion = fusion
         self._blank = blank
-        root = _Prefix(None, blank, fusion.start(), 0)
-        # Each prefix, best first, with its probabilities of ending in a blank and in its last token.
-        self._beam = [(root, 1.0, 0.0)]
+        wider = MARGIN_GROWTH * math.log(beam / 10) + fusion.boost
+        self._token_margin = TOKEN_MARGIN + wider
+        self._prefix_floor = math.exp(-PREFIX_MARGIN - wider)
+        self._headroom = math.exp(min(fusion.bonus + fusion.boost, _MAX_STEP))
+        root = Prefix.root(blank, fusion.start(), tail_length=max(3, beam.bit_length() - 1))
+        self._beam: dict[int, _Entry] = {root.key: (1.0, 1.0, root)}  # best first
+        self._best = 1.0
         self._log_scale = 0.0
-        self._frame = 0
+        self._frames_seen = 0
+        self._frame = -1  # the last in which a token was likely
+        self._after_blank = False  # whether frames were skipped before that one
+        self._best_path = BestPath()
 
     def advance(self, log_probs: np.ndarray) -> None:
-        """Takes the next (frames, vocabulary) log-posteriors."""
-        # The blank is never pruned, and its floor keeps the beam alive whatever the posteriors are.
-        blanks = np.exp(np.maximum(log_probs[:, self._blank], -300), dtype=np.float64).tolist()
-        for blank, candidates in zip(blanks, self._candidates(log_probs), strict=True):
-            if candidates:
-                self._extend(blank, candidates)
-            else:
-                self._beam = [(prefix, in_blank + in_token, 0.0) for prefix, in_blank, in_token in self._beam]
-                self._log_scale += math.log(blank)
-            self._frame += 1
+        """Takes the next (frames, vocabulary) log-posteriors. A frame of pure blank changes no rank, and is skipped."""
+        tops = log_probs.max(axis=1)
+        self._log_scale += float(tops.sum(dtype=np.float64))
+        for frame, blank, candidates in self._candidates(log_probs, tops):
+            self._after_blank, self._frame = frame > self._frame + 1, frame
+            self._log_scale += math.log(self._best)
+            entries = self._continue_prefixes(blank, candidates)
+            self._add_prefixes(entries, candidates)
+            self._prune(entries)
+        self._frames_seen += len(log_probs)
 
     def partial(self) -> Hypothesis:
         """The best hypothesis so far."""
-        prefix, in_blank, in_token = self._beam[0]
-        return self._hypothesis(prefix, in_blank + in_token, 0)
+        probability, _, prefix = next(iter(self._beam.values()))
+        return self._best_path.trace(prefix, math.log(probability) + self._log_scale)
 
     def finish(self) -> list[Hypothesis]:
-        """The n-best list, best first, with the LM's score for the end of the sentence."""
-        hypotheses = [
-            self._hypothesis(prefix, in_blank + in_token, self._fusion.end(prefix.lm_state))
-            for prefix, in_blank, in_token in self._beam
+        """The n-best list, best first, with the fusion's score for the end of the sentence."""
+        leaves = [
+            (prefix, math.log(probability) + self._log_scale, self._fusion.end(prefix.state))
+            for probability, _, prefix in self._beam.values()
         ]
-        return sorted(hypotheses, key=lambda hypothesis: -(hypothesis.ctc_score + hypothesis.fusion_score))
+        return nbest(leaves, self._width)
 
-    def _candidates(self, log_probs: np.ndarray) -> list[list[tuple[float, int]]]:
-        likely = log_probs > TOKEN_FLOOR
+    def _candidates(self, log_probs: np.ndarray, tops: np.ndarray) -> list[tuple[int, float, dict[int, float]]]:
+        """Each frame that has likely tokens, with its blank and those tokens, best first and relative to its top."""
+        likely = log_probs > (tops - self._token_margin)[:, None]
         likely[:, self._blank] = False
-        frames, tokens = np.nonzero(likely)
-        probabilities = np.exp(log_probs[frames, tokens], dtype=np.float64)
+        frames, tokens = np.divmod(likely.ravel().nonzero()[0], log_probs.shape[1])
+        probabilities = np.exp(log_probs[frames, tokens] - tops[frames], dtype=np.float64)
         order = np.lexsort((-probabilities, frames))
-        pairs = list(zip(probabilities[order].tolist(), tokens[order].tolist(), strict=True))
-        bounds = np.searchsorted(frames, np.arange(len(log_probs) + 1)).tolist()
-        return [pairs[start : min(end, start + self._width)] for start, end in pairwise(bounds)]
+        # The blank is never pruned, and its floor keeps the beam alive whatever the posteriors are.
+        blanks = np.exp(np.maximum(log_probs[:, self._blank] - tops, -_MAX_STEP), dtype=np.float64).tolist()
+        found, last, width = [], -1, self._width
+        for frame, token, probability in zip(
+            frames.tolist(), tokens[order].tolist(), probabilities[order].tolist(), strict=True
+        ):
+            if frame != last:
+                last, candidates = frame, {token: probability}
+                found.append((self._frames_seen + frame, blanks[frame], candidates))
+            elif len(candidates) < width:
+                candidates[token] = probability
+        return found
 
-    def _extend(self, blank: float, candidates: list[tuple[float, int]]) -> None:
-        ends = {prefix: [(in_blank + in_token) * blank, 0.0] for prefix, in_blank, in_token in self._beam}
-        best_total = self._beam[0][1] + self._beam[0][2]
-        floor = best_total * max(blank, candidates[0][0]) * math.exp(PREFIX_FLOOR)
-        for prefix, in_blank, in_token in self._beam:
-            for probability, token in candidates:
-                reach = in_blank + in_token
-                if token == prefix.token:
-                    ends[prefix][1] += in_token * probability
-                    reach = in_blank  # a repeated token needs a blank between
-                reach *= probability
-                if reach <= floor:
+    def _continue_prefixes(self, blank: float, candidates: dict[int, float]) -> list[_Entry]:
+        """Those of the beam go on with a blank or with their last token, or are reached from their parents."""
+        beam, after_blank, best = self._beam, self._after_blank, self._best
+        blank /= best
+        entries = []
+        for total, in_blank, prefix in beam.values():
+            next_total = next_in_blank = total * blank
+            if prefix.token in candidates:
+                probability = candidates[prefix.token] / best
+                if not after_blank:
+                    next_total += (total - in_blank) * probability
+                if parent := beam.get(prefix.parent.key):
+                    needs_blank = prefix.token == prefix.parent.token and not after_blank
+                    arriving = (parent[1] if needs_blank else parent[0]) * probability * prefix.gain
+                    if arriving > next_total:
+                        prefix.frame = self._frame
+                    next_total += arriving
+            entries.append((next_total, next_in_blank, prefix))
+        return entries
+
+    def _add_prefixes(self, entries: list[_Entry], candidates: dict[int, float]) -> None:
+        """The fusion is asked only about those that could enter the beam."""
+        beam, step, prefix_floor = self._beam, self._fusion.step, self._prefix_floor
+        leaders = list(map(_probability, entries)) + [0.0] * (self._width - len(entries))
+        heapify(leaders)
+        floor = max(leaders[0], max(leaders) * prefix_floor)
+        for token, probability in candidates.items():
+            probability /= self._best
+            hope = probability * self._headroom
+            for total, in_blank, prefix in beam.values():
+                if total * hope <= floor:
+                    break
+                if token == prefix.token and not self._after_blank:  # a repeated token needs a blank between
+                    total = in_blank
+                if prefix.stem + token in beam or total * hope <= floor:
                     continue
-                child = prefix.children.get(token) or self._new_child(prefix, token)
-                ends.setdefault(child, [0.0, 0.0])[1] += reach * child.gain
-                if (strength := math.log(reach) + self._log_scale) > child.peak:
-                    child.peak, child.frame = strength, self._frame
+                score, state = step(prefix.state, token)
+                gain = math.exp(score if score < _MAX_STEP else _MAX_STEP)
+                total *= probability * gain
+                if total > floor:
+                    entries.append((total, 0.0, (prefix, token, state, score, gain, self._frame)))
+                    heappushpop(leaders, total)
+                    floor = max(floor, leaders[0], total * prefix_floor)
 
-        kept = sorted(ends.items(), key=lambda item: -(item[1][0] + item[1][1]))[: self._width]
-        best = sum(kept[0][1])
-        self._log_scale += math.log(best)
-        floor = best * math.exp(PREFIX_FLOOR)
-        self._beam = [(prefix, end[0] / best, end[1] / best) for prefix, end in kept if end[0] + end[1] > floor]
-
-    def _new_child(self, prefix: _Prefix, token: int) -> _Prefix:
-        score, state = self._fusion.step(prefix.lm_state, token)
-        child = _Prefix(prefix, token, state, score)
-        prefix.children[token] = child
-        return child
-
-    def _hypothesis(self, prefix: _Prefix, probability: float, end_score: float) -> Hypothesis:
-        ctc_score = math.log(probability) + self._log_scale - prefix.fusion_score
-        tokens: list[int] = []
-        frames: list[int] = []
-        node = prefix
-        while node.parent:
-            tokens.append(node.token)
-            # Nodes are shared, so a rival may have moved one's peak past its successor's.
-            frames.append(min(node.frame, frames[-1] - 1) if frames else node.frame)
-            node = node.parent
-        return Hypothesis(tuple(tokens[::-1]), tuple(frames[::-1]), ctc_score, prefix.fusion_score + end_score)
+    def _prune(self, entries: list[_Entry]) -> None:
+        entries.sort(key=_probability, reverse=True)
+        self._best = entries[0][0]
+        floor = self._best * self._prefix_floor
+        beam: dict[int, _Entry] = {}
+        self._beam = beam
+        winners: dict[int, _Entry] = {}
+        for entry in entries:
+            total, _, prefix = entry
+            if total <= floor or len(beam) == self._width:
+                break
+            if type(prefix) is tuple:
+                prefix = Prefix(*prefix)
+                entry = total, 0.0, prefix
+            if (winner := winners.setdefault(prefix.future, entry)) is entry:
+                beam[prefix.key] = entry
+            else:
+                winner[2].rivals = rivals = winner[2].rivals or {}
+                rivals[prefix.key] = math.log(winner[0] / total), prefix
