@@ -34,4 +34,26 @@ def tune(
         tuning.finish(load_shares(work, jobs), each_lm_weight=bool(lm_weights))
 
 
-COMMANDS = (tune,)
+def decode_job(
+    model: Path, data_dir: Path, work: Path, job: int, jobs: int, *, precision: str, decode_name: str, variants: bool
+) -> None:
+    from conformer_asr.base.experiment import Experiment
+    from conformer_asr.base.jobs import save_share
+    from conformer_asr.decode.decoding import decode_variants, open_system
+
+    system = open_system(model, precision, decode_name)
+    searches = Experiment(model, decode_name).variants() if variants else {}
+    save_share(work, job, decode_variants(system, searches, data_dir, job, jobs))
+
+
+def decode_finish(data_dir: Path, work: Path, jobs: int, folder: Path) -> None:
+    from conformer_asr.base.jobs import load_shares
+    from conformer_asr.decode.decoding import write_decoding
+
+    shares = load_shares(work, jobs)
+    for variant in shares[0]:
+        place = folder.with_name(f"{folder.name}_{variant}") if variant else folder
+        write_decoding([share[variant] for share in shares], data_dir, place)
+
+
+COMMANDS = (tune, decode_job, decode_finish)

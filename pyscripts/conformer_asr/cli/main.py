@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from conformer_asr.base.errors import UserError
 from conformer_asr.cli import (
+    decode_commands,
     launch_commands,
     neural_lm_commands,
     prepare_commands,
@@ -30,6 +31,7 @@ _COMMAND_MODULES = (
     text_commands,
     neural_lm_commands,
     train_commands,
+    decode_commands,
     tool_commands,
     launch_commands,
     recipe_commands,

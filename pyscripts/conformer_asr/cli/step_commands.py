@@ -51,20 +51,6 @@ def add_noise(data_dir: Path, destination: Path, *, noise_dir: str, rir_dir: str
     add_noise(data_dir, destination, noise_dir=noise_dir, rir_dir=rir_dir, snr=snr, seed=seed)
 
 
-def decode_job(model: Path, data_dir: Path, work: Path, job: int, jobs: int, *, precision: str) -> None:
-    from conformer_asr.base.jobs import save_share
-    from conformer_asr.decode.decoding import decode_share, open_system
-
-    save_share(work, job, decode_share(open_system(model, precision), data_dir, job, jobs))
-
-
-def decode_finish(data_dir: Path, work: Path, jobs: int, folder: Path) -> None:
-    from conformer_asr.base.jobs import load_shares
-    from conformer_asr.decode.decoding import write_decoding
-
-    write_decoding(load_shares(work, jobs), data_dir, folder)
-
-
 def export_onnx(exp: Path, train_dir: Path, *, config: Path) -> None:
     from conformer_asr.base.config import ExportConfig
     from conformer_asr.base.experiment import Experiment
@@ -89,8 +75,6 @@ COMMANDS = (
     fbank_job,
     fbank_finish,
     add_noise,
-    decode_job,
-    decode_finish,
     export_onnx,
     export_rknn,
 )

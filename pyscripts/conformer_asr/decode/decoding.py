@@ -5,10 +5,12 @@ import resource
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from conformer_asr.base.config import SearchConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import job_share
@@ -16,11 +18,12 @@ from conformer_asr.base.outputs import write_json, write_lines
 from conformer_asr.data.datadir import channel_letter, read_signals
 from conformer_asr.data.signals import Clip, Group, group_by_recording, load_groups, signals_digest
 from conformer_asr.data.tables import write_table
+from conformer_asr.decode.memo import EncoderMemo
 from conformer_asr.runtime.formats import NBEST, ctm_lines, ctm_order, nbest_lines
 from conformer_asr.runtime.recognizer import Recognizer
 from conformer_asr.runtime.recordings import Result, transcribe_clips
+from conformer_asr.score.decodings import DECODE_FILE
 from conformer_asr.score.rates import clear_scores
-from conformer_asr.score.results import DECODE_FILE
 
 
 class System(NamedTuple):
@@ -33,14 +36,17 @@ class System(NamedTuple):
     timed: bool = True
 
 
-def open_system(model: Path, precision: str | None) -> System:
+def open_system(model: Path, precision: str | None, decode_name: str = "") -> System:
     """`model` is an experiment or a bundle. It runs on one thread, since jobs run side by side."""
-    experiment = Experiment(model)
+    experiment = Experiment(model, decode_name)
     if experiment.card.exists():
         from conformer_asr.decode.torch_model import torch_recognizer
 
         recognizer = torch_recognizer(experiment)
         return System(recognizer, "PyTorch", experiment.tuned_digest(), experiment.weights.stat().st_size)
+
+    if decode_name:
+        raise UserError(f"--decode-name needs an experiment, and {model} is not one.")
 
     from conformer_asr.runtime.bundle import Bundle
 
@@ -48,35 +54,65 @@ def open_system(model: Path, precision: str | None) -> System:
     return System(bundle.recognizer(1), f"ONNX {bundle.precision}", bundle.manifest.origin, bundle.network_bytes())
 
 
+class _Share:
+    """One job's results with one system."""
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        # An utterance's lines are one string, which is far cheaper to store and merge than many.
+        self._texts: dict[str, str] = {}
+        self._nbests: dict[str, str] = {}
+        self._ctms: list[str] = []
+        self._busy_seconds = self._audio_seconds = 0.0
+
+    def add(self, group: Group) -> None:
+        results, seconds = _transcribe_group(self._system.recognizer, group)
+        self._busy_seconds += seconds
+        for one in results:
+            self._texts[one.id], self._nbests[one.id] = one.transcript.text, "\n".join(nbest_lines([one]))
+            self._ctms.append("\n".join(ctm_lines([one])))
+            self._audio_seconds += one.end - one.start
+
+    def record(self, audio_state: str) -> dict[str, Any]:
+        system = self._system
+        about = {
+            "system": system.name,
+            "origin": system.origin,
+            "audio": audio_state,
+            "bytes": system.size,
+            "search": system.recognizer.search.describe(),
+        }
+        return {
+            "about": about,
+            "texts": self._texts,
+            "nbests": self._nbests,
+            "ctms": self._ctms if system.recognizer.has_times else None,
+            "busy": self._busy_seconds if system.timed else 0,
+            "seconds": self._audio_seconds,
+            "peak_bytes": peak_bytes() if system.timed else 0,
+        }
+
+
 def decode_share(system: System, data_dir: Path, job: int, jobs: int) -> dict[str, Any]:
+    return decode_variants(system, {}, data_dir, job, jobs)[""]
+
+
+def decode_variants(
+    system: System, variants: Mapping[str, SearchConfig], data_dir: Path, job: int, jobs: int
+) -> dict[str, dict[str, Any]]:
+    """By name, with "" for the system's own search. The others reuse its encoder output, so they are not timed."""
     signals = read_signals(data_dir)
     audio_state = signals_digest(signals)
-    # An utterance's lines are one string, which is far cheaper to store and merge than many.
-    texts, nbests, ctms = {}, {}, []
-    busy_seconds = audio_seconds = 0.0
+    memo = EncoderMemo(system.recognizer.encoder)
+    recognizer = replace(system.recognizer, encoder=memo) if variants else system.recognizer
+    shares = {"": _Share(system._replace(recognizer=recognizer))}
+    for name, search in variants.items():
+        shares[name] = _Share(system._replace(recognizer=replace(recognizer, search=search), timed=False))
     for group in job_share(group_by_recording(signals.items()), job, jobs):
-        results, seconds = _transcribe_group(system.recognizer, group)
-        busy_seconds += seconds
-        for one in results:
-            texts[one.id], nbests[one.id] = one.transcript.text, "\n".join(nbest_lines([one]))
-            ctms.append("\n".join(ctm_lines([one])))
-            audio_seconds += one.end - one.start
-    about = {
-        "system": system.name,
-        "origin": system.origin,
-        "audio": audio_state,
-        "bytes": system.size,
-        "search": system.recognizer.search.describe(),
-    }
-    return {
-        "about": about,
-        "texts": texts,
-        "nbests": nbests,
-        "ctms": ctms if system.recognizer.has_times else None,
-        "busy": busy_seconds if system.timed else 0,
-        "seconds": audio_seconds,
-        "peak_bytes": peak_bytes() if system.timed else 0,
-    }
+        for share in shares.values():
+            share.add(group)
+        memo.clear()
+    return {name: share.record(audio_state) for name, share in shares.items()}
 
 
 def _transcribe_group(recognizer: Recognizer, group: Group) -> tuple[list[Result], float]:

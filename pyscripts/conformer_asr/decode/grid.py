@@ -31,7 +31,9 @@ class Grid:
         axes = [sorted(set(axis)) for axis in axes]
         fixed = {"method": method, "beam": config.beam, "hotword_weight": config.hotword_weight if hotwords else 0}
         self._shape = tuple(map(len, axes))
-        self.points = [SearchConfig(**fixed, **dict(zip(AXES, values, strict=True))) for values in product(*axes)]
+        self.points = [
+            SearchConfig.model_validate(fixed | dict(zip(AXES, values, strict=True))) for values in product(*axes)
+        ]
 
     def ranked(self, errors: np.ndarray) -> list[SearchConfig]:
         """The points, fewest errors first. Ties are common on a small dev set: the best neighbourhood wins them."""

@@ -14,7 +14,7 @@ from conformer_asr.base.outputs import write_lines
 from conformer_asr.data.datadir import read_signals
 from conformer_asr.data.signals import group_by_recording, load_groups
 from conformer_asr.data.tables import read_table
-from conformer_asr.decode.grid import AXES, Grid
+from conformer_asr.decode.grid import Grid
 from conformer_asr.runtime.recognizer import Recognizer
 from conformer_asr.score.align import word_units
 
@@ -66,13 +66,11 @@ class Tuning:
         print(f"Tuned on dev: {ranked[0].describe()}")
 
     def _write_table(self, errors: np.ndarray, words: int) -> None:
-        *first, last = AXES  # the last came later, and follows the columns that scripts may count on
-        rows = [
-            [*(f"{getattr(point, axis):g}" for axis in first), count, f"{100 * count / max(1, words):.2f}"]
-            + [f"{getattr(point, last):g}"]
-            for point, count in zip(self._grid.points, errors, strict=True)
-        ]
-        write_lines(self.experiment.tuning, ("\t".join(map(str, row)) for row in [[*first, "errors", "wer", last], *rows]))
+        lines = ["lm_weight\tlength_bonus\tattention_weight\terrors\twer\tneural_lm_weight"]
+        for point, count in zip(self._grid.points, errors, strict=True):
+            weights = f"{point.lm_weight:g}\t{point.length_bonus:g}\t{point.attention_weight:g}"
+            lines.append(f"{weights}\t{count}\t{100 * count / max(1, words):.2f}\t{point.neural_lm_weight:g}")
+        write_lines(self.experiment.tuning, lines)
 
 
 def _uses_lm(point: SearchConfig) -> bool:

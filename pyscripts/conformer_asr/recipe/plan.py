@@ -11,6 +11,7 @@ from conformer_asr.base.config import DecodeConfig, ExportConfig, FbankConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.jobs import usable_cores
+from conformer_asr.base.neural_lm_config import NeuralLmConfig
 from conformer_asr.base.outputs import content_digest, digest, read_json, write_json
 from conformer_asr.base.settings import Settings
 from conformer_asr.base.train_config import TrainConfig
@@ -19,27 +20,26 @@ from conformer_asr.features.store import FeatureStore
 from conformer_asr.prepare.facts import FACTS_FILE, IMPORTED_CONFIG_FILE, Facts
 from conformer_asr.prepare.set_names import set_parts
 from conformer_asr.recipe.corpus import BuiltInCorpus, OwnCorpus, built_in_names
+from conformer_asr.recipe.memory import TagMemory
 from conformer_asr.recipe.options import (
     DEFAULT_FBANK_CONFIG,
     LAST_STAGE,
     LM_STAGE,
-    SCORING_STAGE,
-    check_decode_name,
     NONE,
     ROLES,
+    SCORING_STAGE,
     RunOptions,
     SizeDefaults,
     TagOptions,
+    check_decode_name,
     check_name,
     split_list,
     with_paths_from,
 )
-from conformer_asr.recipe.memory import TagMemory
 from conformer_asr.recipe.retuned import was_trained_before_retuning
-from conformer_asr.recipe.training_setup import load_train_config, refuse_two_budgets
+from conformer_asr.recipe.training_setup import load_train_config
 from conformer_asr.text.ngram import lm_file
 from conformer_asr.text.vocabulary import TOKENS_FILE
-from conformer_asr.base.neural_lm_config import NeuralLmConfig
 
 MAX_DEFAULT_JOBS = 8
 
@@ -59,7 +59,9 @@ class Plan:
         if (self.run.stage or 0) > self.run.stop_stage:
             raise UserError(f"--stage {self.run.stage} is past --stop-stage {self.run.stop_stage}.")
         self.data = Path("data", check_name("corpus", self.run.corpus))
-        self.experiment = Experiment(Path("exp", self.run.corpus, check_name("tag", self.run.tag)), self.run.decode_name)
+        self.experiment = Experiment(
+            Path("exp", self.run.corpus, check_name("tag", self.run.tag)), self.run.decode_name
+        )
         self._source_file = self.data / "source.json"
         # Another tag may since have prepared the corpus from other parts.
         self._parts_file = self.experiment.folder / "parts.json"
@@ -90,7 +92,9 @@ class Plan:
             if (self.run.stage or 0) > SCORING_STAGE:
                 raise UserError("Only the default decoding is exported. Give its options without --decode-name.")
         self.lm_texts = [Path(name) for name in split_list(self.options.lm_text) if name != NONE]
-        self.decode_config = DecodeConfig.load(self.options.decode_config).with_options(self.options.method, self.options.lm_weights)
+        self.decode_config = DecodeConfig.load(self.options.decode_config).with_options(
+            self.options.method, self.options.lm_weights
+        )
         self.export_config = ExportConfig.load(self.options.export_config)
 
     def remember_source(self) -> None:

@@ -14,8 +14,8 @@ from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.training_setup import data_setup, settings_setup
 from conformer_asr.runtime.manifest import MANIFEST_FILE, bundle_files
 from conformer_asr.runtime.neural_lm import neural_lm_files
+from conformer_asr.score.decodings import DECODE_FILE
 from conformer_asr.score.rates import SCORE_FILE
-from conformer_asr.score.results import DECODE_FILE
 from conformer_asr.text.ngram import lm_file
 from conformer_asr.text.vocabulary import TOKENS_FILE
 

@@ -9,6 +9,7 @@ from conformer_asr.data.signals import Clip
 from conformer_asr.recipe.options import LAST_STAGE, ONNX_STAGE, SCORING_STAGE
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.reruns import stage_is_current
+from conformer_asr.score.report import REPORT_FILE
 from conformer_asr.score.results import write_results
 
 
@@ -23,7 +24,7 @@ def summary(plan: Plan) -> list[str]:
         results = write_results(experiment)
     if last >= SCORING_STAGE:
         lines += [*results.table, *results.remarks, ""]
-        places["Results"] = experiment.results
+        places |= {"Results": experiment.results, "Report": experiment.folder / REPORT_FILE}
     if last >= ONNX_STAGE:
         places["ONNX bundle"] = export / "onnx"
     if stage_is_current(plan, LAST_STAGE):

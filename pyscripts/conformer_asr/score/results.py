@@ -10,7 +10,6 @@ from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.outputs import write_lines
 from conformer_asr.score import table
-from conformer_asr.score.decodings import DECODE_FILE as DECODE_FILE
 from conformer_asr.score.decodings import Checker, Scored, left_out
 from conformer_asr.score.report import write_report
 
