@@ -35,9 +35,10 @@ def toolkit(rknn_python, monkeypatch):
 
 
 def result_rows(exp):
-    lines = [line for line in (exp / "RESULTS.md").read_text().splitlines() if line.startswith("| test")]
-    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
-    return {row[1]: row for row in rows}
+    """The test set's, by decoding."""
+    lines = [line for line in (exp / "RESULTS.md").read_text().splitlines() if line.startswith(("| Set", "| test"))]
+    header, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
+    return {row[header.index("Decoding")]: dict(zip(header, row, strict=True)) for row in rows}
 
 
 def long_recording(count):
@@ -54,16 +55,17 @@ def assert_about_as_good_as_precut(hypothesis, reference, count, demo):
 
 def test_every_model_is_scored_and_labelled_synthetic(demo):
     rows = result_rows(demo.exp)
-    for model, folder in (("PyTorch", ""), ("ONNX float", "_float"), ("ONNX int8", "_int8")):
-        name, _, wer, cer, size, rtf, search = rows[model]
-        assert name == "test (synthetic)"
-        assert float(wer) < 10
-        assert wer == (demo.exp / f"decode_test{folder}/wer").read_text().split()[1]
-        assert cer == (demo.exp / f"decode_test{folder}/cer").read_text().split()[1]
-        assert float(size) > 0
-        assert float(rtf) > 0
-        assert search.startswith("CTC beam 10")
-    assert float(rows["ONNX int8"][4]) < 0.6 * float(rows["ONNX float"][4])
+    for name, model in (("default", "PyTorch"), ("float", "ONNX float"), ("int8", "ONNX int8")):
+        row, folder = rows[name], demo.exp / f"decode_test_{name}".removesuffix("_default")
+        assert (row["Set"], row["Model"]) == ("test (synthetic)", model)
+        assert float(row["WER %"]) < 10
+        assert row["WER %"] == (folder / "wer").read_text().split()[1]
+        assert row["CER %"] == (folder / "cer").read_text().split()[1]
+        assert all(float(row[column]) > 0 for column in ("Size MB", "RTF", "Peak MB"))
+        assert row["Search"].startswith("CTC beam 10")
+    assert ("nolm" in rows) == ("no LM" not in rows["default"]["Search"])
+    assert float(rows["int8"]["Size MB"]) < 0.6 * float(rows["float"]["Size MB"])
+    assert "ONNX int8" in (demo.exp / "report.html").read_text()
     assert read_table(demo.exp / "decode_test_float/text") == read_table(demo.exp / "decode_test/text")
     assert all("synthetic" in line for line in demo.output.splitlines() if "%WER" in line)
 
@@ -178,7 +180,7 @@ def test_the_number_of_jobs_changes_no_text(demo, bundle, tmp_path):
 
 def test_the_board_package_is_whole_and_scores_like_the_rest(demo, toolkit, tmp_path):
     rows = result_rows(demo.exp)
-    assert abs(float(rows["RKNN int8, rk3588 simulator"][2]) - float(rows["PyTorch"][2])) < 1.5
+    assert abs(float(rows["rk3588"]["WER %"]) - float(rows["default"]["WER %"])) < 1.5
     with tarfile.open(demo.exp / "export/rk3588.tar.gz") as tar:
         assert tar.extractfile("rk3588/encoder.rknn").read(4) == b"RKNN"
     run("tar", "-xzf", demo.exp / "export/rk3588.tar.gz", cwd=tmp_path)

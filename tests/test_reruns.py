@@ -1,6 +1,7 @@
 """run.sh's rerun rules, on a corpus and a model so small that a stage takes a moment."""
 
 import fcntl
+import json
 import os
 import re
 import shutil
@@ -194,3 +195,55 @@ def test_a_tag_remembers_its_minutes_in_place_of_its_epochs():
     assert "minutes: 0.02" in read("exp/demo/timed/train.yaml")
     assert stages_run("--tag", "timed", "--stop-stage", 4) == []
     assert "train.minutes" in refusal("--tag", "timed", "--epochs", 2)
+
+
+def searched_with(folder):
+    return json.loads(read(f"exp/demo/default/{folder}/decode.json"))["search"]
+
+
+def test_a_named_decoding_has_its_own_options_and_leaves_the_default_current():
+    with open("hot words.txt", "w") as file:
+        file.write("kitchen light\n")
+    with open("lm.yaml", "w") as file:
+        file.write("{dim: 8, heads: 1, ffn_dim: 8, layers: 1, epochs: 1}")
+    options = ["--method", "joint", "--lm-unit", "word", "--hotwords", "hot words.txt", "--neural-lm", "lm.yaml"]
+    assert stages_run("--decode-name", "mine", *options) == [3, 5, 6]
+    assert re.match(r"joint beam 2, .*hotwords", searched_with("decode_test_mine"))
+    assert searched_with("decode_test").startswith("CTC beam 2")
+    assert re.search(r"\| mine +\|.*joint beam", read("exp/demo/default/RESULTS.md"))
+    assert {row.split()[-1] for row in read("exp/demo/default/tuning_mine.tsv").splitlines()[1:]} > {"0"}
+    assert stages_run("--stop-stage", 7) == []
+
+    edit("hot words.txt", "kitchen", "bedroom")
+    assert "decode_test_mine" in run("conformer-asr", "results").partition("Left out")[2]
+    assert stages_run("--decode-name", "mine") == [5, 6]
+
+
+def test_each_lm_weight_is_decoded_and_scored_as_a_decoding_with_that_weight_alone():
+    assert stages_run("--lm-weights", "0.25,3", "--stop-stage", 6) == [5, 6]
+    for weight in ("0.25", "3"):
+        assert f"LM {weight}," in searched_with(f"decode_test_lm{weight}")
+        assert read(f"exp/demo/default/decode_test_lm{weight}/wer").startswith("%WER")
+    record = json.loads(read("exp/demo/default/search.json"))
+    with open("exp/demo/default/search_alone.json", "w") as file:
+        json.dump(record | {"search": record["variants"]["lm3"]}, file)
+    run("steps/decode.sh", "--nj", 1, "--decode-name", "alone", "exp/demo/default", "data/demo/test", "alone")
+    assert read("alone/nbest") == read("exp/demo/default/decode_test_lm3/nbest")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--decode-name", "int8"], "would share a folder"),
+        (["--decode-name", "x", "--stage", 7], "Only the default decoding is exported"),
+        (["--method", "best"], "--method: method: Input should be 'auto'"),
+        (["--lm-weights", "0.5,much"], "--lm-weights: lm_weights.1: Input should be a valid number"),
+        (["--method", "greedy", "--lm-weights", "1"], "Greedy search uses no LM"),
+        (["--hotwords", "absent.txt"], "--hotwords absent.txt is not a file"),
+        (["--neural-lm", "toy.yaml"], "unknown key 'model'"),
+    ],
+)
+def test_a_bad_decoding_option_is_refused_before_the_tag_remembers_it(options, message):
+    remembered = read("exp/demo/default/options.json")
+    assert message in refusal(*options)
+    assert read("exp/demo/default/options.json") == remembered
