@@ -13,7 +13,7 @@ from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.outputs import write_json
 from conformer_asr.base.train_config import TrainConfig
 from conformer_asr.recipe.options import CorpusConfig
-from conformer_asr.recipe.retuned import was_trained_before_retuning
+from conformer_asr.recipe.retuned import default_nbpe, was_trained_before_retuning
 from support import ROOT, run
 
 SCRIPTS = [path for folder in ("steps", "utils", "local") for path in sorted((ROOT / folder).rglob("*.sh"))]
@@ -119,3 +119,16 @@ def test_a_tag_of_a_preset_that_was_retuned_keeps_its_settings_unless_the_user_e
     assert was_trained_before_retuning(experiment, preset)
     preset.write_text(preset.read_text().replace("batch_seconds: 60", "batch_seconds: 90"))
     assert not was_trained_before_retuning(experiment, preset)
+
+
+def test_a_tag_of_the_earlier_small_preset_keeps_its_model_and_its_tokens(recipe, monkeypatch):
+    monkeypatch.chdir(recipe)
+    experiment = Experiment(Path("exp"))
+    assert default_nbpe(experiment, "librispeech", 80) == 80
+    earlier = TrainConfig(batch_seconds=60, minutes=30)
+    write_json(experiment.setup, {"train": earlier.as_dict()})
+    write_json(experiment.lang / "settings.json", {"nbpe": 200})
+    experiment.weights.touch()
+    assert was_trained_before_retuning(experiment, Path("conf/train/small.yaml"))
+    assert default_nbpe(experiment, "librispeech", 80) == 200
+    assert default_nbpe(experiment, "librispeech", 500) == 500  # the user's edit, which is then refused

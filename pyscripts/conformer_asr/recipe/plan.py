@@ -36,7 +36,7 @@ from conformer_asr.recipe.options import (
     split_list,
     with_paths_from,
 )
-from conformer_asr.recipe.retuned import was_trained_before_retuning
+from conformer_asr.recipe.retuned import default_nbpe, was_trained_before_retuning
 from conformer_asr.recipe.training_setup import load_train_config
 from conformer_asr.text.ngram import lm_file
 from conformer_asr.text.vocabulary import TOKENS_FILE
@@ -146,7 +146,7 @@ class Plan:
     def nbpe(self) -> int:
         if not self.options.nbpe and isinstance(self.corpus, OwnCorpus) and self.facts.chinese:
             return self.corpus.config.chinese_nbpe
-        return self.options.nbpe or self.defaults.nbpe
+        return self.options.nbpe or default_nbpe(self.experiment, self.run.corpus, self.defaults.nbpe)
 
     @property
     def lm_order(self) -> int:
