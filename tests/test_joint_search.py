@@ -62,11 +62,8 @@ class UnevenLm:
         return -1.7 * state
 
     def score(self, tokens):
-        state, total = self.start(), 0
-        for token in tokens:
-            score, state = self.step(state, token)
-            total += score
-        return total + self.end(state)
+        unpaid = sum(itertools.takewhile(lambda token: token != 1, reversed(tokens)))
+        return -(1.3 * (sum(tokens) - tokens.count(1) - unpaid) + 1.7 * unpaid) / 4
 
 
 def random_posteriors(rng, frames):
