@@ -97,13 +97,14 @@ class SearchConfig(Settings):
 class DecodeConfig(Settings):
     """The candidates that stage 5 tries on dev."""
 
-    added_keys = ("method", "neural_lm_weights", "hotword_weight")
+    added_keys = ("method", "joint_length_bonuses", "neural_lm_weights", "hotword_weight")
 
     method: Literal["auto", "greedy", "ctc", "rescoring", "attention", "joint"] = "auto"
     beam: PositiveInt = 10
     lm_weights: list[NonNegativeFloat] = Field(default=[0, 0.2, 0.4, 0.6, 0.8, 1.0], min_length=1)
     length_bonuses: list[float] = Field(default=[0, 1, 2, 3, 4], min_length=1)
     attention_weights: list[Fraction] = Field(default=[0, 0.15, 0.3, 0.5], min_length=1)
+    joint_length_bonuses: list[float] = Field(default=[0, 2], min_length=1)
     neural_lm_weights: list[NonNegativeFloat] = Field(default=[0, 0.1, 0.2, 0.4], min_length=1)
     hotword_weight: PositiveFloat = 1.0
     max_utterances: PositiveInt = 500

@@ -20,7 +20,7 @@ class Grid:
         method, attention_weights = _method_for(config, model)
         axes: list[list[float]] = [
             [0, *config.lm_weights],
-            config.length_bonuses,
+            config.joint_length_bonuses if method == "joint" else config.length_bonuses,
             attention_weights,
             [0, *config.neural_lm_weights] if neural_lm else [0],
         ]
