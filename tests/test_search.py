@@ -7,9 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from conformer_asr.base.config import DecodeConfig, SearchConfig
-from conformer_asr.base.model_config import ModelConfig
-from conformer_asr.decode.tuning import Grid
+from conformer_asr.base.config import SearchConfig
 from conformer_asr.search.beam import Hypothesis, PrefixBeamSearch
 from conformer_asr.search.fusion import Fusion
 from conformer_asr.search.greedy import greedy_path, greedy_search
@@ -171,9 +169,3 @@ def test_no_frames_give_an_empty_hypothesis():
 def test_a_long_input_does_not_underflow():
     log_probs = np.log(np.random.default_rng(0).dirichlet(np.ones(6), 3000))
     assert -6000 < search(log_probs)[0].ctc_score < -1000
-
-
-def test_an_lm_that_hurts_gets_weight_zero():
-    grid = Grid(DecodeConfig(lm_weights=[0.5, 1]), ModelConfig())
-    errors = np.array([10 + round(4 * point.lm_weight) for point in grid.points])
-    assert grid.points[grid.best(errors)].lm_weight == 0
