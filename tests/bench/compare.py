@@ -11,6 +11,8 @@ import soundfile
 from conformer_asr.base.folders import walk_files
 from conformer_asr.data.audio import AUDIO_SUFFIXES, read_audio
 from conformer_asr.data.tables import write_table
+from ctc_search import ctc_search
+from joint_search import joint_search
 from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, output_of
 from support import DEMO, ROOT, reference_program
 from time_to_wer import time_to_wer
@@ -61,17 +63,23 @@ def fbank(work, options):
 
 
 def main():
-    rows = {row.__name__: row for row in (train_step, fbank, int8_encoder, time_to_wer)}
+    rows = {row.__name__: row for row in (train_step, fbank, int8_encoder, time_to_wer, ctc_search, joint_search)}
     parser = argparse.ArgumentParser(prog="tests/bench/run.sh", description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(rows)}; all by default")
     parser.add_argument("--audio", type=Path, default=DEMO, help="a folder of speech to repeat for fbank")
     parser.add_argument("--hours", type=float, default=20, help="of audio for fbank")
     parser.add_argument("--an4", type=Path, help="a copy of AN4; without one, time_to_wer is left out")
+    parser.add_argument("--experiment", type=Path, help="a trained one; without it, the searches are left out")
+    parser.add_argument("--data", type=Path, help="the set to search, such as data/an4/test")
+    parser.add_argument("--lm-text", default="", help="for ctc_search's LM, as for run.sh")
+    parser.add_argument("--utterances", type=int, default=100, help="of --data, for joint_search")
     options = parser.parse_args()
+    if not (options.experiment and options.data):
+        del rows["ctc_search"], rows["joint_search"]
     if not options.an4:
         del rows["time_to_wer"]
     if unknown := set(options.rows) - set(rows):
-        parser.error(f"no such row, or it needs --an4: {', '.join(unknown)}")
+        parser.error(f"no such row, or it needs --an4, or --experiment and --data: {', '.join(unknown)}")
     print("Seconds of audio per CPU second\n\n| Work | Ours | Peer | Ratio |\n|---|---|---|---|", flush=True)
     for name in options.rows or rows:
         with tempfile.TemporaryDirectory() as work:

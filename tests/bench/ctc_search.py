@@ -4,11 +4,9 @@ DATA is a set of a corpus, such as data/an4/test. The LM comes from the train be
 tuned on the dev beside it. Each timing is a new process, so no cache has seen the utterances.
 """
 
-import argparse
 import json
 import statistics
 import sys
-import tempfile
 from itertools import product
 from pathlib import Path
 
@@ -53,17 +51,3 @@ def ctc_search(work, options):
     rates = [error_rate(references, run["texts"][0]) for run in rounds[0]]
     title = f"CTC beam 10 with a word 3-gram, {options.data}: WER {rates[0]:.2f} against {rates[1]:.2f}"
     return title, "pyctcdecode", *speeds
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", type=Path)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--lm-text", default="", help="as for run.sh")
-    with tempfile.TemporaryDirectory() as work:
-        title, peer_name, ours, peer = ctc_search(Path(work), parser.parse_args())
-    print(f"| {title} | {ours:.1f} | {peer_name} {peer:.1f} | {ours / peer:.2f} |")
-
-
-if __name__ == "__main__":
-    main()

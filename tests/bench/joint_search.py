@@ -1,14 +1,11 @@
 """Joint CTC-attention search with a beam of 10, from features to tokens, in PyTorch on both sides.
 
 ESPnet searches with our trained decoder, loaded into its own class, over our memory and posteriors. Its time includes
-its own encoder and CTC head at the same sizes. Usage, for this row alone: joint_search.py EXP DATA_DIR [UTTERANCES]
+its own encoder and CTC head at the same sizes.
 """
 
 import json
 import pickle
-import sys
-import tempfile
-from argparse import Namespace
 from pathlib import Path
 
 import editdistance
@@ -27,14 +24,12 @@ from conformer_asr.score.align import word_units
 from processes import ESPNET_PYTHON, output_of
 
 SEARCH = SearchConfig(method="joint", beam=10, attention_weight=0.3)
-UTTERANCES = 100
 
 
-def joint_search(work, options, count=UTTERANCES):
-    """On up to `count` utterances of options.data, with the trained experiment options.exp."""
-    experiment = Experiment(options.exp)
+def joint_search(work, options):
+    experiment = Experiment(options.experiment)
     recognizer, model = torch_recognizer(experiment, Tuned(SEARCH)), experiment.load_card().model
-    signals = spread_sample(list(read_signals(options.data).items()), count)
+    signals = spread_sample(list(read_signals(options.data).items()), options.utterances)
     features = {one.id: recognizer.fbank.of_utterance(one) for one in load_groups(group_by_recording(signals))}
     pieces = {key: list(recognizer.pieces(matrix)) for key, matrix in features.items()}
     features = {key: matrix for key, matrix in features.items() if len(pieces[key]) == 1}  # ESPnet cuts nothing
@@ -67,10 +62,3 @@ def joint_search(work, options, count=UTTERANCES):
     parameters = sum(weight.numel() for weight in network.parameters()) / 1e6
     title = f"Joint beam 10, {parameters:.1f}M parameters (WER {wer(ours[0]):.2f}, ESPnet's {wer(peer[0]):.2f})"
     return title, "ESPnet", seconds / ours[1], seconds / peer[1]
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        paths = Namespace(exp=Path(sys.argv[1]), data=Path(sys.argv[2]))
-        title, _, ours, peer = joint_search(Path(folder), paths, *map(int, sys.argv[3:]))
-    print(f"{title}: {ours:.1f} against {peer:.1f} seconds of audio per CPU second, ratio {ours / peer:.2f}")

@@ -106,7 +106,7 @@ class DecodeConfig(Settings):
     attention_weights: list[Fraction] = Field(default=[0, 0.15, 0.3, 0.5], min_length=1)
     joint_length_bonuses: list[float] = Field(default=[0, 2], min_length=1)
     neural_lm_weights: list[NonNegativeFloat] = Field(default=[0, 0.1, 0.2, 0.4], min_length=1)
-    hotword_weight: PositiveFloat = 1.0
+    hotword_weight: PositiveFloat = 0.75
     max_utterances: PositiveInt = 500
 
     def with_options(self, method: str, lm_weights: str) -> Self:

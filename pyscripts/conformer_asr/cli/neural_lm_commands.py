@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from conformer_asr.base.errors import UserError
-from conformer_asr.cli.text_commands import _transcripts
+from conformer_asr.cli.text_commands import transcripts_of
 
 
 def train_neural_lm(
@@ -25,7 +25,7 @@ def train_neural_lm(
     from conformer_asr.recipe.options import split_list
     from conformer_asr.runtime.neural_lm import NEURAL_LM_FILES, REPORT_FILE, open_neural_lm
     from conformer_asr.text.tokenizer import Tokenizer
-    from conformer_asr.text.train_lm import _open_text
+    from conformer_asr.text.train_lm import open_lm_text
     from conformer_asr.train.machines import choose_machines
 
     if not 0 <= seed < 1 << 64:
@@ -34,8 +34,8 @@ def train_neural_lm(
     refuse_foreign_dir(folder, NEURAL_LM_FILES)
     tokenizer = Tokenizer(lang)
     vocabulary = tokenizer.vocabulary
-    lines = chain(_transcripts(train), *(_open_text(Path(name), encoding) for name in split_list(lm_text)))
-    if not (dev_sentences := list(map(tokenizer.encode, _transcripts(dev)))):
+    lines = chain(transcripts_of(train), *(open_lm_text(Path(name), encoding) for name in split_list(lm_text)))
+    if not (dev_sentences := list(map(tokenizer.encode, transcripts_of(dev)))):
         raise UserError("The dev set has no transcripts to measure the perplexity on.")
 
     # Only now, so that a wrong argument does not wait for torch to load.

@@ -6,7 +6,7 @@ from pathlib import Path
 from conformer_asr.base.errors import UserError
 
 
-def _transcripts(data_dir: Path) -> Iterator[str]:
+def transcripts_of(data_dir: Path) -> Iterator[str]:
     from conformer_asr.data.tables import iter_table
 
     return (text for _, _, text in iter_table(data_dir / "text"))
@@ -19,7 +19,7 @@ def train_tokens(data_dir: Path, lang: Path, *, nbpe: int) -> None:
 
     refuse_foreign_dir(lang, [TOKENS_FILE, BPE_FILE, TOKENIZER_SETTINGS_FILE])
     with atomic_dir(lang) as partial:
-        train_tokenizer(_transcripts(data_dir), nbpe, partial)
+        train_tokenizer(transcripts_of(data_dir), nbpe, partial)
 
 
 def report_tokens(lang: Path, report: Path, data_dirs: list[Path]) -> None:
@@ -30,7 +30,7 @@ def report_tokens(lang: Path, report: Path, data_dirs: list[Path]) -> None:
     if report.is_dir() or report.resolve().is_relative_to(lang.resolve()):
         raise UserError(f"The report cannot be {report}. Name a file outside {lang}, before the data directories.")
     tokenizer = Tokenizer(lang)
-    lines = [f"{folder}: {describe_tokens(tokenizer, _transcripts(folder))}" for folder in data_dirs]
+    lines = [f"{folder}: {describe_tokens(tokenizer, transcripts_of(folder))}" for folder in data_dirs]
     write_lines(report, lines)
     print(*lines, sep="\n")
 
@@ -51,7 +51,7 @@ def train_lm(
     from conformer_asr.recipe.options import split_list
     from conformer_asr.text import train_lm as lm
 
-    transcripts, dev_lines = list(_transcripts(train)), list(_transcripts(dev))
+    transcripts, dev_lines = list(transcripts_of(train)), list(transcripts_of(dev))
     texts = list(map(Path, split_list(lm_text)))
     lm.train_lm(
         lang,
@@ -70,7 +70,7 @@ def train_lm(
 def import_lm(lang: Path, dev: Path, source: Path, folder: Path, *, encoding: str) -> None:
     from conformer_asr.text import import_lm as lm
 
-    lm.import_lm(lang, list(_transcripts(dev)), source, folder, encoding)
+    lm.import_lm(lang, list(transcripts_of(dev)), source, folder, encoding)
 
 
 COMMANDS = (

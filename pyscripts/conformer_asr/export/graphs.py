@@ -27,13 +27,13 @@ def export_encoder(network: Network, path: Path) -> None:
     inputs = {"features": _features(network, 2, _TRACED_FRAMES), "lengths": torch.tensor([_TRACED_FRAMES, 31])}
     axes = {"features": {0: "batch", 1: "frames"}, "lengths": {0: "batch"}}
     axes |= {name: {0: "batch", 1: "encoder_frames"} for name in graph.output_names}
-    _export(graph, inputs, graph.output_names, axes, path)
+    export_graph(graph, inputs, graph.output_names, axes, path)
 
 
 def export_static_encoder(network: Network, window: int, path: Path) -> None:
     graph = _StaticEncoderGraph(network)
     valid = torch.ones(1, encoder_frames(window, network.encoder.config.subsampling), 1)
-    _export(graph, {"features": _features(network, 1, window), "valid": valid}, graph.output_names, {}, path)
+    export_graph(graph, {"features": _features(network, 1, window), "valid": valid}, graph.output_names, {}, path)
 
 
 def export_decoder(network: Network, path: Path) -> None:
@@ -45,13 +45,13 @@ def export_decoder(network: Network, path: Path) -> None:
         "memory": {1: "encoder_frames"},
         output: {0: "hypotheses", 1: "predictions"} if network.ctc else {0: "hypotheses"},
     }
-    _export(RescoringGraph(network) if network.ctc else NextTokenGraph(network), inputs, [output], axes, path)
+    export_graph(RescoringGraph(network) if network.ctc else NextTokenGraph(network), inputs, [output], axes, path)
 
 
 def export_decoder_memory(network: Network, path: Path) -> None:
     outputs = _cache_names(network, "memory")
     axes = {"memory": {1: "encoder_frames"}} | {name: {2: "encoder_frames"} for name in outputs}
-    _export(MemoryGraph(network), {"memory": _memory(network)}, outputs, axes, path)
+    export_graph(MemoryGraph(network), {"memory": _memory(network)}, outputs, axes, path)
 
 
 def export_decoder_step(network: Network, path: Path) -> None:
@@ -64,7 +64,7 @@ def export_decoder_step(network: Network, path: Path) -> None:
     axes |= {name: {2: "encoder_frames"} for name in memory}
     axes |= {name: {0: "hypotheses", 2: "past_length"} for name in past}
     axes |= {name: {0: "hypotheses", 2: "length"} for name in present}
-    _export(StepGraph(network), inputs, [NEXT_TOKEN_OUTPUT, *present], axes, path)
+    export_graph(StepGraph(network), inputs, [NEXT_TOKEN_OUTPUT, *present], axes, path)
 
 
 def _cache_names(network: Network, kind: str) -> list[str]:
@@ -80,7 +80,7 @@ def _features(network: Network, batch: int, frames: int) -> Tensor:
     return torch.zeros(batch, frames, len(network.encoder.frontend.mean))
 
 
-def _export(
+def export_graph(
     graph: nn.Module, inputs: dict[str, Tensor], outputs: list[str], axes: dict[str, dict[int, str]], path: Path
 ) -> None:
     with warnings.catch_warnings(), torch.no_grad():

@@ -58,7 +58,7 @@ def train_lm(
     vocabulary = tokenizer.vocabulary
     numbers = _WordNumbers()
     encode, names = (numbers.encode, numbers.words) if unit == "word" else (tokenizer.encode, vocabulary.tokens)
-    lines = chain(transcripts, *(_open_text(path, encoding) for path in texts))
+    lines = chain(transcripts, *(open_lm_text(path, encoding) for path in texts))
     available = lm_memory.available_memory()
     if not lmplz:
         samples = [lm_memory.sample_file(path, encoding) for path in texts if path.is_file()]
@@ -105,7 +105,7 @@ def train_lm(
         write_report(partial, description, measure(lm, tokenizer, dev_lines))
 
 
-def _open_text(path: Path, encoding: str) -> Iterator[str]:
+def open_lm_text(path: Path, encoding: str) -> Iterator[str]:
     """Checks the start of the file now, rather than after hours on the files before it."""
     lines = iter_lines(path, encoding)
     if not (first := next(lines, None)):
