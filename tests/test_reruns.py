@@ -247,3 +247,8 @@ def test_a_bad_decoding_option_is_refused_before_the_tag_remembers_it(options, m
     remembered = read("exp/demo/default/options.json")
     assert message in refusal(*options)
     assert read("exp/demo/default/options.json") == remembered
+
+
+def test_scripts_of_an_earlier_release_are_refused_with_the_fix():
+    edit("run.sh", "\nhotwords=", "\n#")
+    assert "conformer-asr init NEW" in refusal()

@@ -13,7 +13,7 @@ from conformer_asr.data.audio import AUDIO_SUFFIXES, read_audio
 from conformer_asr.data.tables import write_table
 from ctc_search import ctc_search
 from joint_search import joint_search
-from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, output_of
+from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, last_number_of
 from support import DEMO, ROOT, reference_program
 from time_to_wer import time_to_wer
 
@@ -23,19 +23,19 @@ ESPNET = [ESPNET_PYTHON, HERE / "espnet_peer.py"]
 DISTINCT_FILES = 300
 
 
-def speed_of(*command):
-    return float(output_of(*command).splitlines()[-1])
-
-
 def train_step(work, options):
     """Each side at its faster precision."""
     precisions = sorted({"fp32", faster_precision()})
-    ours, peer = (max(speed_of(*side, "train_step", one) for one in precisions) for side in (OURS, ESPNET))
+    ours, peer = (max(last_number_of(*side, "train_step", one) for one in precisions) for side in (OURS, ESPNET))
     return f"Training step ({' or '.join(precisions)})", "ESPnet", ours, peer
 
 
 def int8_encoder(work, options):
-    return "int8 encoder and CTC head", "ESPnet", *(speed_of(*side, "int8_encoder", work) for side in (OURS, ESPNET))
+    return (
+        "int8 encoder and CTC head",
+        "ESPnet",
+        *(last_number_of(*side, "int8_encoder", work) for side in (OURS, ESPNET)),
+    )
 
 
 def fbank(work, options):

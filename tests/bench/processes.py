@@ -21,6 +21,11 @@ def output_of(*command):
     return result.stdout
 
 
+def last_number_of(*command):
+    """ESPnet prints its own remarks first."""
+    return float(output_of(*command).splitlines()[-1])
+
+
 def cpu_seconds_of(*command):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     output_of(*command)

@@ -16,11 +16,12 @@ from conformer_asr.features.archive import read_cmvn
 from conformer_asr.recipe.template import init_recipe
 from conformer_asr.search.greedy import greedy_search
 from conformer_asr.text.tokenizer import Tokenizer
-from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, output_of
+from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, last_number_of, output_of
 
 TARGET_WER = 20
-PEER_RATES = (0.002, 0.005)
+PEER_RATES = (0.005, 0.002)
 PEER_LIMIT_SECONDS = 1800
+OUR_MINUTES = [round(0.6 * 1.25**rung, 2) for rung in range(12)]
 
 
 def time_to_wer(work, options):
@@ -33,19 +34,19 @@ def time_to_wer(work, options):
     peer = math.inf
     for rate in PEER_RATES:  # a later one need only run while it can still win
         arguments = [work / "peer.pickle", faster_precision(), rate, TARGET_WER, min(peer, PEER_LIMIT_SECONDS)]
-        peer = min(peer, float(output_of(ESPNET_PYTHON, Path(__file__).with_name("espnet_training.py"), *arguments)))
+        peer = min(peer, last_number_of(ESPNET_PYTHON, Path(__file__).with_name("espnet_training.py"), *arguments))
     title = f"Runs to {TARGET_WER}% WER on AN4 per CPU hour ({ours:.0f} s against {peer:.0f} s)"
     return title, "ESPnet", 3600 / ours, 3600 / min(peer, PEER_LIMIT_SECONDS)
 
 
 def our_seconds(work, data):
-    """Of the whole step, start-up included, with the fewest epochs of the tiny preset that suffice."""
-    for epochs in range(1, 27):
-        exp = work / f"exp/{epochs}"
-        options = ["--config", work / "conf/train/tiny.yaml", "--epochs", epochs, "--device", "cpu"]
+    """Of the whole step, start-up included, with the least budget of the tiny preset that suffices."""
+    for minutes in OUR_MINUTES:
+        exp = work / f"exp/{minutes}"
+        options = ["--config", work / "conf/train/tiny.yaml", "--minutes", minutes, "--device", "cpu"]
         seconds = cpu_seconds_of(work / "steps/train.sh", *options, data / "train_sp", data / "dev", data / "lang", exp)
         wer = greedy_wer(exp, data / "dev")
-        print(f"Ours, {epochs} epochs: {wer:.1f}% after {seconds:.0f} s", file=sys.stderr, flush=True)
+        print(f"Ours, {minutes} minutes: {wer:.1f}% after {seconds:.0f} s", file=sys.stderr, flush=True)
         if wer <= TARGET_WER:
             return seconds
     return math.inf

@@ -47,6 +47,11 @@ MAX_DEFAULT_JOBS = 8
 class Plan:
     def __init__(self, given: Mapping[str, str]) -> None:
         """`given` holds run.sh's options by name; an empty one was not given."""
+        if TagOptions.model_fields.keys() - given.keys():
+            raise UserError(
+                "This folder's scripts are older than the installed conformer-asr. Run `conformer-asr init NEW`, and "
+                "copy NEW's run.sh, path.sh, steps, utils and conf/neural_lm.yaml here."
+            )
         self.caller_dir = given["caller_dir"]
         self.arguments = [value for name, value in given.items() if name.startswith("argument")]
         self.started = int(given.get("started") or time.time_ns())
