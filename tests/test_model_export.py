@@ -1,5 +1,6 @@
 """Toy models with each option, through tuning, export and their bundles. The weights are random."""
 
+import gzip
 import json
 import re
 import shutil
@@ -24,7 +25,7 @@ from conformer_asr.decode.torch_model import load_network, torch_recognizer
 from conformer_asr.decode.tuning import Tuning
 from conformer_asr.export.graphs import export_static_encoder
 from conformer_asr.export.neural_lm import export_neural_lm
-from conformer_asr.export.onnx_bundle import export_onnx_bundle
+from conformer_asr.export.onnx_bundle import copy_search_files, export_onnx_bundle
 from conformer_asr.model.network import MemoryGraph, Network, StepGraph
 from conformer_asr.model.neural_lm import NeuralLm
 from conformer_asr.runtime.bundle import Bundle
@@ -244,3 +245,9 @@ def test_a_weight_without_its_file_is_refused(experiment, file, name):
     search = bundle.tuned.search.model_copy(update={f"{file}_weight": 0.5})
     with pytest.raises(UserError, match=f"It has no {name}. Name one"):
         bundle.recognizer(tuned=bundle.tuned._replace(search=search, **{file: None}))
+
+
+def test_gzipped_hotwords_reach_a_bundle_as_plain_text(tmp_path):
+    (source := tmp_path / "names.txt.gz").write_bytes(gzip.compress("# names\r\n我们\r\n".encode("utf-16")))
+    copy_search_files(Tuned(SearchConfig(), hotwords=source), tmp_path)
+    assert (tmp_path / "hotwords.txt").read_bytes() == "我们\n".encode()

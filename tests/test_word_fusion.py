@@ -108,6 +108,18 @@ def test_unknown_words_cost_the_same_with_any_unk_or_none(tmp_path):
     assert -20 < scores[0] < -5
 
 
+@pytest.mark.parametrize("word", ["bab", "▁A"], ids=["words", "tokens"])
+def test_zero_may_be_written_as_minus_infinity(tmp_path, word):
+    scores = []
+    for zero in ("-99", "-inf"):
+        (tmp_path / zero).write_text(
+            f"\\data\\\nngram 1=4\nngram 2=1\n\n\\1-grams:\n{zero}\t<unk>\n-0.5\t</s>\n{zero}\t<s>\t0\n"
+            f"-0.4\t{word}\n\n\\2-grams:\n-0.1\t<s> {word}\n\n\\end\\\n"
+        )
+        scores.append(score_of(open_lm(tmp_path / zero, VOCABULARY), ids("▁A B")))
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)
+
+
 def test_a_large_vocabulary_opens_quickly(tmp_path):
     words = ["".join(letters) for letters in itertools.islice(itertools.product("abcdefgh", repeat=6), 200_000)]
     write_arpa([range(len(words))], [*words, "<unk>"], 2, tmp_path / "lm")
@@ -179,7 +191,7 @@ def test_a_hotword_that_the_lm_lacks_escapes_the_cost_of_unknown_words(tmp_path)
 
 def test_a_hotword_file_is_normalised_like_transcripts(tmp_path):
     path = tmp_path / AWKWARD_NAME
-    path.write_bytes("ａb,  Ba\r\n\r\n 我 们。\r\nab ba".encode("utf-16"))
+    path.write_bytes("# ab\r\nａb-\tBa,\r\n\r\n 我 们。 # 好, b\r\nab ba".encode("utf-16"))
     assert load_hotwords(path, VOCABULARY).phrases == {" AB BA ", " 我 们 "}
 
 
@@ -191,6 +203,8 @@ def test_a_hotword_file_is_normalised_like_transcripts(tmp_path):
             r"(?s)hot:2: 'abc 7' needs C 7\n.*hot:4: '龙好' needs 龙\n.*:5: '---' has no",
         ),
         (b"\n", "is empty"),
+        (b"# ab\n#ba\n", "has only comments"),
+        ("ab, ba\nab;\n我们、好\n".encode(), r"(?s)own line.*hot:1: 'ab, ba'\n[^\n]*hot:3: '我们、好'"),
         ("我们".encode("gbk"), "Save the file as UTF-8"),
         (None, "is not a file"),
     ],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from conformer_asr.base.config import ExportConfig
 from conformer_asr.base.experiment import Experiment, Tuned
-from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir
+from conformer_asr.base.outputs import atomic_dir, refuse_foreign_dir, write_lines
 from conformer_asr.decode.torch_model import load_network
 from conformer_asr.export.calibration import calibration_features
 from conformer_asr.export.decoder_files import write_decoder
@@ -14,6 +14,7 @@ from conformer_asr.export.quantize import quantize
 from conformer_asr.runtime.bundle import encoder_inputs, onnx_encoder
 from conformer_asr.runtime.manifest import Manifest, NetworkFiles, bundle_files, save_manifest
 from conformer_asr.runtime.neural_lm import neural_lm_files
+from conformer_asr.text.hotwords import read_hotwords
 from conformer_asr.text.lm_formats import stored_name
 from conformer_asr.text.normalise import NORMALISATION
 from conformer_asr.text.vocabulary import BLANK_ID, BOUNDARY_ID, TOKENS_FILE
@@ -53,7 +54,7 @@ def export_onnx_bundle(experiment: Experiment, train_dir: Path, config: ExportCo
         if network.decoder:
             write_decoder(network, partial, floats, int8, list(map(onnx_encoder(encoder, threads=0), samples)))
         shutil.copyfile(experiment.lang / TOKENS_FILE, partial / TOKENS_FILE)
-        _copy_search_files(tuned, manifest, partial)
+        copy_search_files(tuned, partial)
         save_manifest(manifest, partial)
     print(f"Wrote {folder}")
 
@@ -62,9 +63,10 @@ def _network_files(ending: str, has_decoder: bool) -> NetworkFiles:
     return NetworkFiles(**{name: name + ending for name in (NetworkFiles.model_fields if has_decoder else ["encoder"])})
 
 
-def _copy_search_files(tuned: Tuned, manifest: Manifest, folder: Path) -> None:
-    for source, name in ((tuned.lm, manifest.lm), (tuned.hotwords, manifest.hotwords)):
-        if source and name:
-            shutil.copyfile(source, folder / name)
+def copy_search_files(tuned: Tuned, folder: Path) -> None:
+    if tuned.lm:
+        shutil.copyfile(tuned.lm, folder / stored_name(tuned.lm))
+    if tuned.hotwords:  # the user's own file, which may be gzipped or UTF-16
+        write_lines(folder / HOTWORDS_FILE, (line for _, line in read_hotwords(tuned.hotwords)))
     for source in neural_lm_files(tuned.neural_lm) if tuned.neural_lm else ():
         shutil.copyfile(source, folder / source.name)

@@ -1,5 +1,6 @@
 """Hotwords: words and phrases that the search favours, however the tokens spell them."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
@@ -14,6 +15,8 @@ from conformer_asr.text.vocabulary import Vocabulary
 HAN_LETTERS = 3  # a Chinese character is boosted like this many letters
 ADVANCE = 0.5  # the share of its boost that an unfinished match has been lent
 _CACHED_STEPS = 1 << 16
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_LIST_MARK = re.compile("[,;|\uff0c\uff1b\u3001]")
 
 # The longest end of the text that starts a hotword, and a bit for each of its letters that a whole hotword covers.
 Match = tuple[str, int]
@@ -74,12 +77,23 @@ def _loan(match: Match) -> float:
     return ADVANCE * (_letters(text) - covered.bit_count())
 
 
-def load_hotwords(path: Path, vocabulary: Vocabulary, encoding: str | None = None) -> Hotwords:
-    """From a text file with a word or a phrase on each line."""
+def read_hotwords(path: Path) -> list[tuple[int, str]]:
+    """The numbered lines of a text file, without their comments."""
     if not path.exists() or path.is_dir():
         raise UserError(f"--hotwords {path} is not a file. Name a text file with a word or a phrase on each line.")
-    if not (lines := read_lines(path, encoding)):
-        raise UserError(f"--hotwords {path} is empty. Write a word or a phrase on each line.")
+    lines = [(number, text) for number, line in read_lines(path) if (text := _COMMENT.sub("", line).strip())]
+    if not lines:
+        raise UserError(f"--hotwords {path} is empty, or has only comments. Write a word or a phrase on each line.")
+    return lines
+
+
+def load_hotwords(path: Path, vocabulary: Vocabulary) -> Hotwords:
+    lines = read_hotwords(path)
+    # Taken as one phrase, a list would never match.
+    raise_problems(
+        "These lines may be lists of hotwords. Put each hotword on its own line, or remove the punctuation:",
+        [f"{path}:{number}: '{line}'" for number, line in lines if _is_list(line)],
+    )
     writable = {part for parts in vocabulary.spelled() for part in parts}
     problems = []
     for number, line in lines:
@@ -90,3 +104,7 @@ def load_hotwords(path: Path, vocabulary: Vocabulary, encoding: str | None = Non
             problems.append(f"{path}:{number}: '{line}' needs {' '.join(lacking)}")
     raise_problems("The model's tokens cannot spell these hotwords. Respell them, or remove their lines:", problems)
     return Hotwords((line for _, line in lines), vocabulary)
+
+
+def _is_list(line: str) -> bool:
+    return sum(1 for part in _LIST_MARK.split(line) if split_units(part)) > 1

@@ -18,6 +18,7 @@ from conformer_asr.text.vocabulary import TOKENS_FILE, UNKNOWN, Vocabulary
 
 LN_10 = math.log(10)
 _CACHED_STEPS = 1 << 17
+_FLOOR = 2 * IMPOSSIBLE  # for files that write zero as -inf, which no offset could lift
 _KENLM_CLUTTER = re.compile(r".* threw \w+(?: because `.*?')?\.\s*|(?: Byte: \d+)?\)$", re.DOTALL)
 
 State = Any  # kenlm's, which is imported only when an LM is opened
@@ -49,17 +50,32 @@ def load_kenlm(path: Path, source: Path) -> Any:
         raise UserError(f"{source} is not an LM that kenlm reads ({reason}). Copy or build it again.") from None
 
 
+def sentence_start(model: Any) -> State:
+    import kenlm
+
+    model.BeginSentenceWrite(state := kenlm.State())
+    return state
+
+
+def follow(model: Any, state: State, word: str) -> tuple[float, State]:
+    """The word's log-probability in kenlm's `model`, and the state after it."""
+    following = type(state)()
+    score = model.BaseScore(state, word, following)
+    return (score if score > _FLOOR else _FLOOR) * LN_10, following
+
+
+def unigram_log10(model: Any, word: str) -> float:
+    return max(model.score(word, bos=False, eos=False), _FLOOR)
+
+
 class NgramLM:
     def __init__(self, path: Path, vocabulary: Vocabulary, source: Path | None = None) -> None:
         """Errors name `source`, if `path` is a copy of it."""
-        import kenlm
-
         source = source or path
         words = listed_words(path)
         self._model = load_kenlm(path, source)
         if not words:
             raise UserError(f"{source} does not list its words, so they cannot be checked. Build it without -v.")
-        self._new_state = kenlm.State
         self._tokens = vocabulary.tokens
         mismatch = find_mismatch(words, self._has_bigram, vocabulary)
         if path.with_name(TOKENS_FILE).exists() and Vocabulary.load(path.parent).tokens != vocabulary.tokens:
@@ -80,24 +96,21 @@ class NgramLM:
 
     def _offset_to_rarest(self, tokens: set[str]) -> float:
         """An LM without <unk> would forbid each token that it lacks. This lifts those to the rarest that it has."""
-        unknown, *scores = (self._model.score(token, bos=False, eos=False) for token in (UNKNOWN, *tokens))
+        unknown, *scores = (unigram_log10(self._model, token) for token in (UNKNOWN, *tokens))
         rarest = min((score for score in scores if score > IMPOSSIBLE), default=unknown)
-        return rarest - unknown if unknown <= IMPOSSIBLE else 0
+        return (rarest - unknown) * LN_10 if unknown <= IMPOSSIBLE else 0
 
     def start(self) -> State:
-        state = self._new_state()
-        self._model.BeginSentenceWrite(state)
-        return state
+        return sentence_start(self._model)
 
     def _step(self, state: State, token: int) -> tuple[float, State]:
-        following = self._new_state()
-        score = self._model.BaseScore(state, self._tokens[token], following)
+        score, following = follow(self._model, state, self._tokens[token])
         if token in self.missing:
             score += self._missing_offset
-        return score * LN_10, following
+        return score, following
 
     def end(self, state: State) -> float:
-        return self._model.BaseScore(state, "</s>", self._new_state()) * LN_10
+        return follow(self._model, state, "</s>")[0]
 
     def unit_scores(self, sentences: Iterable[Sequence[int]]) -> list[float]:
         """Of each token and each sentence's end."""

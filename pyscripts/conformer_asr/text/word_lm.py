@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 from conformer_asr.text.lm_formats import IMPOSSIBLE
-from conformer_asr.text.ngram import LN_10, State
+from conformer_asr.text.ngram import LN_10, State, follow, sentence_start, unigram_log10
 from conformer_asr.text.normalise import normalise, split_units
 from conformer_asr.text.spelling import SpellingModel, is_whole
 from conformer_asr.text.vocabulary import UNKNOWN, Vocabulary
@@ -44,13 +44,11 @@ def spelling_of(word: str) -> str:
 class WordLM:
     def __init__(self, model: Any, words: Iterable[str], vocabulary: Vocabulary) -> None:
         """`model` is kenlm's."""
-        import kenlm
-
-        self._model, self._new_state = model, kenlm.State
+        self._model = model
         self.order: int = model.order
         self._spelled = vocabulary.spelled()
-        self._unknown_unigram = model.score(UNKNOWN, bos=False, eos=False) * LN_10
-        scored = ((spelling_of(word), word, model.score(word, bos=False, eos=False)) for word in words)
+        self._unknown_unigram = unigram_log10(model, UNKNOWN) * LN_10
+        scored = ((spelling_of(word), word, unigram_log10(model, word)) for word in words)
         self._index(
             _Entry(spelling, word, 0.0, 10**score)
             for spelling, word, score in scored
@@ -78,9 +76,7 @@ class WordLM:
         return lm
 
     def start(self) -> Readings:
-        context = self._new_state()
-        self._model.BeginSentenceWrite(context)
-        return ((context, "", 0.0),)
+        return ((sentence_start(self._model), "", 0.0),)
 
     def step(self, state: Readings, token: int) -> tuple[float, Readings]:
         total = 0.0
@@ -92,7 +88,7 @@ class WordLM:
     def end(self, state: Readings) -> float:
         score, state = self._space(state)
         return score + _log_sum(
-            [share + self._follow(context, "</s>")[0] for context, letters, share in state if not letters]
+            [share + follow(self._model, context, "</s>")[0] for context, letters, share in state if not letters]
         )
 
     def _add_letters(self, state: Readings, letters: str) -> tuple[float, Readings]:
@@ -110,7 +106,7 @@ class WordLM:
         for context, letters, share in state:
             words, goes_on = self._words(letters)
             for word, offset in words:
-                score, following = self._follow(context, word)
+                score, following = follow(self._model, context, word)
                 score += share + offset
                 ended[following] = _log_sum([ended[following], score]) if following in ended else score
             if goes_on:
@@ -127,10 +123,6 @@ class WordLM:
             for context, letters, share in readings
             if self._ahead(letters) > -math.inf
         )
-
-    def _follow(self, context: State, word: str) -> tuple[float, State]:
-        following = self._new_state()
-        return self._model.BaseScore(context, word, following) * LN_10, following
 
     def _listed(self, spelling: str) -> list[_Entry]:
         first = bisect_left(self._spellings, spelling)
