@@ -7,6 +7,7 @@ import editdistance
 import numpy as np
 import pytest
 
+from conformer_asr.base.errors import UserError
 from conformer_asr.base.outputs import read_json
 from conformer_asr.data.tables import write_table
 from conformer_asr.score.align import CORRECT, GAP, align, word_units
@@ -164,3 +165,12 @@ def test_the_chance_of_a_gap_is_that_of_trying_every_swap(differences):
     assert chance_of_gap(np.array(differences)) == pytest.approx(
         np.mean(abs(totals) >= abs(sum(differences))), abs=0.015
     )
+
+
+@pytest.mark.parametrize("name", ["wer", "cer", "wer_details"])
+def test_a_folder_of_the_users_with_an_outputs_name_is_kept(tmp_path, name):
+    mine = tmp_path / name / "ref"
+    write_table(mine, {"u": "A"})
+    with pytest.raises(UserError, match=name):
+        score_files(mine, mine, tmp_path)
+    assert mine.read_text() == "u A\n"

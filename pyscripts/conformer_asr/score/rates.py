@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from conformer_asr.base.errors import UserError, raise_problems
-from conformer_asr.base.outputs import atomic_dir, content_digest, read_json, remove, write_json, write_lines
+from conformer_asr.base.outputs import (
+    atomic_dir,
+    content_digest,
+    read_json,
+    refuse_foreign_dir,
+    remove,
+    write_json,
+    write_lines,
+)
 from conformer_asr.data.datadir import SPEAKER_DEPENDENT_MARK, SYNTHETIC_MARK, marks_of
 from conformer_asr.data.tables import read_table
 from conformer_asr.score import details
@@ -26,8 +34,12 @@ Score = dict[str, Any]  # the content of SCORE_FILE, where a rate is [errors, un
 
 
 def clear_scores(folder: Path) -> None:
-    for name in (SCORE_FILE, "wer", "cer", DETAILS_DIR):
-        remove(folder / name)
+    files = [folder / name for name in (SCORE_FILE, "wer", "cer")]
+    for path in filter(Path.is_dir, files):
+        refuse_foreign_dir(path, ())
+    refuse_foreign_dir(folder / DETAILS_DIR, ("per_utt", "per_spk", "ops", "wer_bootci"))
+    for path in [*files, folder / DETAILS_DIR]:
+        remove(path)
 
 
 def score_files(reference_path: Path, hypothesis_path: Path, folder: Path, encoding: str = "utf-8") -> None:
