@@ -35,7 +35,7 @@ export_config=    # default conf/export.yaml
 target=           # rk3562, rk3566, rk3568, rk3576 or rk3588 (the default)
 
 decode_name=      # decodes into decode_SET_NAME with its own LM and search options, and stops after stage 6
-method=           # greedy, ctc, rescoring, attention, joint or auto, in place of the decode config's
+method=           # greedy, ctc, rescoring, attention, joint or auto, in place of the decode config's; or none
 lm_weights=       # comma-separated; each is decoded and scored, in decode_SET_lmWEIGHT; or none
 hotwords=         # a text file of words and phrases to favour, one on each line; or none
 

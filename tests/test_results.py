@@ -283,3 +283,11 @@ def test_in_a_browser_text_stays_text_and_the_audio_plays_offline(tmp_path):
         requested = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
         assert [url[:5] for url in requested if not url.startswith("data:")] == ["file:"]
         assert not tab.seen("Log.entryAdded")  # where a blocked request would show
+
+
+def test_a_loss_that_is_not_finite_is_left_out_of_the_curves():
+    experiment = decoded("a", TEXTS)
+    losses = [3, float("inf"), float("nan"), 1]
+    write_lines(experiment.folder / "metrics.jsonl", (json.dumps({"step": n, "loss": x}) for n, x in enumerate(losses)))
+    write_results(experiment)
+    assert re.findall(r"<title>(\d): ", (experiment.folder / "report.html").read_text()) == ["0", "3"]

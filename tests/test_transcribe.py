@@ -217,3 +217,23 @@ def test_times_need_a_ctc_head(command, monkeypatch):
     monkeypatch.setattr(Recognizer, "has_times", False)
     with pytest.raises(UserError, match="no CTC head"):
         command("in", format="ctm", precision="float")
+
+
+def test_what_a_folder_holds_beside_audio_and_transcripts_is_counted(command, said):
+    for name in ("b.aiff", "c.MP4", "d.mp4", "a.txt", "a.srt"):
+        Path("in/sub", name).touch()
+    text, remark = command("in/sub")
+    assert text == f"in/sub/a.wav\t{said[1]}"
+    assert remark.startswith("Left out: 3 files of in/sub, by their suffix (.aiff, .mp4), such as in/sub/b.aiff.")
+
+
+def test_outputs_mirror_a_folder_whose_audio_is_all_in_one_subfolder(command):
+    Path("in/a.wav").unlink()
+    command("in", format="srt", out_dir=Path("in"))
+    assert list(Path("in").rglob("*.srt")) == [Path("in/sub/a.srt")]
+
+
+@pytest.mark.parametrize(("method", "weight"), [("joint", 0.3), ("ctc", 0), ("attention", 1)])
+def test_ctc_gets_a_say_when_a_bundle_leaves_attention_search(method, weight):
+    tuned = Tuned(SearchConfig(method="attention", attention_weight=1))
+    assert overridden(tuned, {}, {"method": method}).search.attention_weight == weight

@@ -117,7 +117,7 @@ class Experiment:
 
 
 def _digest_of(path: Path) -> str:
-    return digest(list(map(content_digest, sorted(path.iterdir())))) if path.is_dir() else content_digest(path)
+    return digest(list(map(content_digest, sorted(path.glob("[!.]*"))))) if path.is_dir() else content_digest(path)
 
 
 def read_versioned(path: Path, supported: int, oldest: int | None = None) -> dict[str, Any]:

@@ -125,7 +125,7 @@ class TagOptions(Settings):
     export_config: Path = Path("conf/export.yaml")
     target: str = "rk3588"
 
-    @field_validator("lm_prune", "lmplz", "lm", "neural_lm", "lm_weights", "hotwords")
+    @field_validator("lm_prune", "lmplz", "lm", "neural_lm", "method", "lm_weights", "hotwords")
     @classmethod
     def _dropped_by_none(cls, value: str) -> str:
         return "" if value == NONE else value

@@ -8,9 +8,11 @@ from typing import Any
 
 from conformer_asr.base.config import MAX_LM_ORDER, FbankConfig
 from conformer_asr.base.errors import UserError
+from conformer_asr.base.model_config import ModelConfig
 from conformer_asr.base.neural_lm_config import NeuralLmConfig
 from conformer_asr.base.outputs import digest, link_latest, lock, read_json, write_json
 from conformer_asr.base.settings import differences
+from conformer_asr.decode.grid import Grid
 from conformer_asr.features.experiment_sounds import sounds_setup
 from conformer_asr.recipe.corpus import OwnCorpus
 from conformer_asr.recipe.options import DEFAULT_FBANK_CONFIG, TRAINING_STAGE, split_list
@@ -39,6 +41,8 @@ def check_options(plan: Plan) -> None:
             raise UserError(f"{option} {path} is not a file. To drop it from this tag, pass {option} none.")
     if options.neural_lm:
         NeuralLmConfig.load(Path(options.neural_lm))
+    # For its refusals. The model is not known yet, so one with both heads stands in.
+    Grid(plan.decode_config, ModelConfig(), hotwords=bool(options.hotwords), neural_lm=False)
     parse_prune(options.lm_prune, options.lm_order or MAX_LM_ORDER)
     if options.lmplz and not options.lm and not shutil.which(options.lmplz):
         raise UserError(f"--lmplz {options.lmplz} is not a program. To drop it from this tag, pass --lmplz none.")

@@ -13,6 +13,10 @@ from conformer_asr.data.audio import AUDIO_SUFFIXES
 from conformer_asr.data.datadir import read_clips, read_wav_scp
 from conformer_asr.data.signals import Clip
 from conformer_asr.data.wav_scp import WavEntry
+from conformer_asr.runtime.formats import FORMATS
+
+_TRANSCRIPT_SUFFIXES = tuple(one.suffix for one in FORMATS.values())
+_SHOWN_SUFFIXES = 10
 
 
 class Input(NamedTuple):
@@ -34,10 +38,12 @@ class _File(WavEntry):
 def find_inputs(arguments: Sequence[str], problems: list[str]) -> list[Input]:
     """In the order given. What cannot be listed goes to `problems`."""
     found: list[Input | str] = []
+    folders = set()
     for argument in arguments:
         try:
             if os.path.isdir(argument):
                 found += _audio_files(argument)
+                folders.add(os.path.abspath(argument))
             elif argument.lower().endswith(".scp"):
                 found += _table_inputs(Path(argument), problems)
             else:
@@ -46,14 +52,22 @@ def find_inputs(arguments: Sequence[str], problems: list[str]) -> list[Input]:
             problems.append(str(error))
         except OSError as error:
             problems.append(f"{error.filename}: {error.strerror}")
-    folders = {os.path.dirname(os.path.abspath(one)) for one in found if isinstance(one, str)}
+    folders |= {os.path.dirname(os.path.abspath(one)) for one in found if isinstance(one, str)}
     root = os.path.commonpath(folders or {"/"})
     return [_file_input(one, root) if isinstance(one, str) else one for one in found]
 
 
 def _audio_files(folder: str) -> list[str]:
-    if not (paths := [path for path in walk_files(Path(folder)) if path.lower().endswith(AUDIO_SUFFIXES)]):
+    files = list(walk_files(Path(folder)))
+    if not (paths := [path for path in files if path.lower().endswith(AUDIO_SUFFIXES)]):
         raise UserError(f"{folder} has no {', '.join(AUDIO_SUFFIXES)} files. For a data directory, name its wav.scp.")
+    if others := [path for path in files if not path.lower().endswith(AUDIO_SUFFIXES + _TRANSCRIPT_SUFFIXES)]:
+        suffixes = ", ".join(sorted({Path(path).suffix.lower() or "none" for path in others})[:_SHOWN_SUFFIXES])
+        print(
+            f"Left out: {len(others)} files of {folder}, by their suffix ({suffixes}), such as {others[0]}. "
+            "If any is audio, name it as an argument.",
+            file=sys.stderr,
+        )
     return paths
 
 

@@ -3,12 +3,12 @@
 import html
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from conformer_asr.base.columns import columns_of
 from conformer_asr.runtime.recordings import Result
 from conformer_asr.runtime.transcript import Word
 from conformer_asr.text.normalise import join_units
@@ -61,8 +61,8 @@ def _phrases(words: list[Word]) -> list[list[Word]]:
 
 def _fitted(words: list[Word]) -> list[list[Word]]:
     """Splits at the longest pause near the middle, until each part fits."""
-    fits = words[-1].end - words[0].start <= LONGEST_SECONDS and _columns(_text(words)) <= 2 * LINE_COLUMNS
-    if len(words) == 1 or (fits and max(map(_columns, _lines(words))) <= LINE_COLUMNS):
+    fits = words[-1].end - words[0].start <= LONGEST_SECONDS and columns_of(_text(words)) <= 2 * LINE_COLUMNS
+    if len(words) == 1 or (fits and max(map(columns_of, _lines(words))) <= LINE_COLUMNS):
         return [words]
     margin = max(1, len(words) // 4)
     places = range(margin, len(words) - margin + 1)
@@ -76,18 +76,14 @@ def _pause_before(words: list[Word], place: int) -> float:
 
 def _lines(words: list[Word]) -> list[str]:
     """One, or two of about the same width."""
-    if len(words) == 1 or _columns(_text(words)) <= LINE_COLUMNS:
+    if len(words) == 1 or columns_of(_text(words)) <= LINE_COLUMNS:
         return [_text(words)]
     pairs = ([_text(words[:cut]), _text(words[cut:])] for cut in range(1, len(words)))
-    return min(pairs, key=lambda lines: max(map(_columns, lines)))
+    return min(pairs, key=lambda lines: max(map(columns_of, lines)))
 
 
 def _text(words: list[Word]) -> str:
     return join_units(word.text for word in words)
-
-
-def _columns(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
 
 
 def _times(cue: Cue, point: str) -> str:

@@ -85,6 +85,8 @@ def overridden(tuned: Tuned, files: dict[str, Path], settings: dict[str, object]
         if "method" in settings:
             raise UserError("Greedy search has no beam, LM or hotwords. Leave those out, or choose another --method.")
         values["method"] = "ctc"
+    if tuned.search.method == "attention" and values.get("method", "ctc") != "attention":
+        values["attention_weight"] = 0  # it was not tuned, and at 1 would leave CTC out
     wanted["attention_weight"] = settings.get("method") == "joint"
     for name, weight in UNTUNED_WEIGHTS.items():
         if wanted[name] and name not in settings and not values.get(name):

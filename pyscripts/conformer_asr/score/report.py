@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from html import escape
@@ -86,7 +87,7 @@ def _curves(experiment: Experiment) -> Iterator[str]:
     losses = {
         name: curve
         for key, name in _LOSSES.items()
-        if (curve := [(one["step"], one[key]) for one in points if one.get(key, 0) > 0])
+        if (curve := [(one["step"], one[key]) for one in points if 0 < one.get(key, 0) < math.inf])
     }
     errors = [(one["step"], 100 * one["dev_errors"]) for one in points if "dev_errors" in one]
     if losses:

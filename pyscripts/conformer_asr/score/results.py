@@ -1,11 +1,11 @@
 """RESULTS.md, and the table of all experiments: a row for each scored decoding that is still current."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from conformer_asr.base.columns import columns_of
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Experiment
 from conformer_asr.base.outputs import write_lines
@@ -70,14 +70,10 @@ def _markdown_table(columns: Mapping[str, Sequence[str]]) -> list[str]:
     padded = []
     for heading, cells in columns.items():
         texts = [heading, *map(_escape, cells)]
-        width = max(map(_width, texts))
+        width = max(map(columns_of, texts))
         texts.insert(1, "-" * width)
-        padded.append([text + " " * (width - _width(text)) for text in texts])
+        padded.append([text + " " * (width - columns_of(text)) for text in texts])
     return [f"| {' | '.join(row)} |" for row in zip(*padded, strict=True)]
-
-
-def _width(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
 
 
 def _bullets(sentences: Iterable[str]) -> list[str]:
