@@ -88,7 +88,7 @@ if begin_stage 3; then
     steps/train_lm.sh --order "$lm_order" --lm-text "$lm_text" --encoding "$encoding" --lm-prune "$lm_prune" \
       --lmplz "$lmplz" --lm-unit "$lm_unit" "$lang" "$data/train" "$data/dev" "$lm_dir"
   fi
-  if [ -n "$neural_lm" ] && [ ! -d "$neural_lm_dir" ]; then
+  if [ -n "$neural_lm" ] && [ ! -f "$neural_lm_dir/neural_lm.onnx" ]; then
     steps/train_neural_lm.sh --config "$neural_lm" --lm-text "$lm_text" --encoding "$encoding" --device "$device" \
       --cmd "${cmd:-${cuda_cmd:-local}}" "$lang" "$data/train" "$data/dev" "$neural_lm_dir"
   fi

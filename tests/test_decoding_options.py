@@ -5,7 +5,7 @@ import pytest
 from conformer_asr.base.config import SearchConfig
 from conformer_asr.base.errors import UserError
 from conformer_asr.base.experiment import Tuned
-from conformer_asr.recipe.options import ROLES, RunOptions, TagOptions
+from conformer_asr.recipe.options import ROLES, RunOptions, TagOptions, check_decode_name
 from conformer_asr.recipe.plan import Plan
 from conformer_asr.recipe.reruns import check_options
 from scored import make_experiment
@@ -49,3 +49,11 @@ def test_a_file_browser_does_not_outdate_a_neural_lm(tmp_path):
     assert experiment.current_origins()
     (folder / "neural_lm.onnx").write_text("another")
     assert not experiment.current_origins()
+
+
+@pytest.mark.parametrize("name", ["other", "other_x", "x_int8", "lm0.5"])
+def test_a_name_that_could_share_a_folder_with_another_decoding_is_refused(name):
+    sets = ["dev", "test", "test_other"]
+    check_decode_name("others", sets)
+    with pytest.raises(UserError, match="share a folder"):
+        check_decode_name(name, sets)

@@ -78,7 +78,8 @@ class Experiment:
         """The tuned digests of the default and the named decodings, whose inputs have not changed since."""
         names = ["", *(path.stem.removeprefix("search_") for path in self.folder.glob("search_*.json"))]
         decodings = (Experiment(self.folder, name) for name in names)
-        return {one.tuned_digest() for one in decodings if one.search.exists() and not one._changed_since_tuning()}
+        tuned = (one for one in decodings if "inputs" in read_json(one.search))
+        return {one.tuned_digest() for one in tuned if not one._changed_since_tuning()}
 
     def load_search(self) -> Tuned:
         if not self.search.exists():

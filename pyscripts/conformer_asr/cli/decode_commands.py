@@ -1,5 +1,6 @@
 """The commands behind steps/tune_search.sh and steps/decode.sh, which document their arguments."""
 
+import os
 from pathlib import Path
 
 
@@ -52,7 +53,7 @@ def decode_finish(data_dir: Path, work: Path, jobs: int, folder: Path) -> None:
 
     shares = load_shares(work, jobs)
     for variant in shares[0]:
-        place = folder.with_name(f"{folder.name}_{variant}") if variant else folder
+        place = Path(f"{os.path.abspath(folder)}_{variant}") if variant else folder
         write_decoding([share[variant] for share in shares], data_dir, place)
 
 

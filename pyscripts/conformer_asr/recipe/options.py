@@ -36,7 +36,9 @@ def check_name(option: str, name: str) -> str:
 
 
 def check_decode_name(name: str, sets: list[str]) -> None:
-    like_a_set = any(f"{one}_{name}" == other for one in sets for other in sets)
+    like_a_set = any(
+        f"{one}_{name}_".startswith(f"{other}_") for one in sets for other in sets if len(other) > len(one)
+    )
     if _TAKEN_ENDING.search(check_name("decode-name", name)) or like_a_set:
         raise UserError(f"--decode-name {name} would share a folder with another decoding. Choose another name.")
 

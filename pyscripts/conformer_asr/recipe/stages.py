@@ -42,6 +42,12 @@ def _audio(plan: Plan, *names: str) -> dict[str, Any]:
     return {f"the audio of {plan.data / name}": data_digest(plan.data / name) for name in names}
 
 
+def _recording_names(plan: Plan) -> dict[str, Any]:
+    """The tables that a CTM takes them from."""
+    tables = (plan.data / name / table for name in plan.eval_sets for table in ("segments", "reco2file_and_channel"))
+    return _files(*filter(Path.exists, tables))
+
+
 def _references(plan: Plan) -> dict[str, Any]:
     tables = _files(*(plan.data / name / table for name in plan.eval_sets for table in ("text", "utt2spk")))
     marks = [plan.data / name / SPEAKER_DEPENDENT_MARK for name in plan.eval_sets]
@@ -141,6 +147,7 @@ def _decode(plan: Plan) -> Stage:
     def inputs() -> dict[str, Any]:
         files = _files(plan.experiment.weights, lm_file(plan.lm), plan.data / "dev" / "text")
         files |= _files(*_neural_lm_files(plan), *([Path(plan.options.hotwords)] if plan.options.hotwords else []))
+        files |= _recording_names(plan)
         files |= {"--lm-weights": True} if plan.options.lm_weights else {}
         return files | _audio(plan, *plan.eval_sets) | {"--decode-config": plan.decode_config.as_dict()}
 
@@ -162,7 +169,7 @@ def _score(plan: Plan) -> Stage:
 def _export_inputs(plan: Plan) -> dict[str, Any]:
     files = _files(plan.experiment.weights, plan.experiment.search)
     calibration = {"calibration_utterances": plan.export_config.calibration_utterances}
-    return files | _audio(plan, *plan.sets) | _references(plan) | calibration
+    return files | _audio(plan, *plan.sets) | _references(plan) | _recording_names(plan) | calibration
 
 
 def _onnx(plan: Plan) -> Stage:

@@ -40,7 +40,8 @@ def summary(plan: Plan) -> list[str]:
             command = ["steps/decode.sh", str(export / "onnx"), str(test), str(experiment.folder / "trial")]
     elif last == SCORING_STAGE and plan.run.decode_name:
         folder = f"{experiment.folder}/decode_{plan.eval_sets[-1]}"
-        command = ["utils/conformer-asr", "compare", folder, folder + experiment.suffix]
+        pair = ["compare", folder, folder + experiment.suffix]
+        command = ["utils/conformer-asr", *(pair if os.path.isdir(folder) else ["results"])]
     else:
         command = ["./run.sh", "--corpus", plan.run.corpus, "--tag", plan.run.tag, "--stage", str(last + 1)]
         command += ["--decode-name", plan.run.decode_name] if plan.run.decode_name else []

@@ -54,14 +54,16 @@ class Bundle:
         return Recognizer(
             fbank=Fbank(manifest.features),
             encoder=encoder,
-            searcher=open_searcher(*self._bare_searcher(threads), vocabulary, tuned, self.folder),
+            searcher=open_searcher(
+                *self._bare_searcher(threads, tuned.search.decoder_leads), vocabulary, tuned, self.folder
+            ),
             subsampling=manifest.subsampling,
             max_frames=manifest.max_frames,
             vocabulary=vocabulary,
             search=tuned.search,
         )
 
-    def _bare_searcher(self, threads: int) -> tuple[Searcher, bool]:
+    def _bare_searcher(self, threads: int, will_step: bool) -> tuple[Searcher, bool]:
         """With the decoder alone, and whether the model has a CTC head."""
         files, has_ctc, decoder, stepper = self.files, True, None, None
         if files.decoder:
@@ -73,8 +75,8 @@ class Bundle:
 
             decoder, stepper = (whole, None) if has_ctc else (None, rereading_stepper(whole))
         if files.decoder_memory and files.decoder_step:
-            graphs = (onnx_graph(self.folder / name, threads) for name in (files.decoder_memory, files.decoder_step))
-            stepper = caching_stepper(*graphs)
+            names = (files.decoder_memory, files.decoder_step)
+            stepper = caching_stepper(*(onnx_graph(self.folder / name, threads, lazy=not will_step) for name in names))
         ids = self.manifest
         return Searcher(decoder, stepper=stepper, blank=ids.blank_id, boundary=ids.boundary_id), has_ctc
 
@@ -92,9 +94,11 @@ def decoder_inputs(tokens: np.ndarray, memory: np.ndarray) -> dict[str, np.ndarr
     return {"tokens": tokens, "memory": memory}
 
 
-def onnx_graph(path: Path, threads: int) -> Graph:
-    """Takes its inputs in order. It is loaded on first use, since only some searches need it."""
+def onnx_graph(path: Path, threads: int, lazy: bool = False) -> Graph:
+    """Takes its inputs in order. One that is known to be needed loads now, before an export can replace it."""
     load = cache(lambda: open_session(path, threads))
+    if not lazy:
+        load()
 
     def run(*inputs: np.ndarray) -> list[np.ndarray]:
         session = load()
