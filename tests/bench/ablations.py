@@ -24,7 +24,8 @@ NO_SPEC_AUGMENT = dict.fromkeys(
 VARIANTS = {  # the seed, and the changes to the preset
     **{f"preset-seed{seed}": (seed, {}) for seed in range(3)},
     **{
-        f"adamw-{rate}": (0, {"optimizer": {"name": "adamw", "learning_rate": rate}}) for rate in (0.0015, 0.003, 0.006)
+        f"adamw-{rate}-{batch}s": (0, {"optimizer": {"name": "adamw", "learning_rate": rate}, "batch_seconds": batch})
+        for rate, batch in ((0.003, 60), (0.006, 60), (0.002, 15), (0.005, 15))
     },
     "no-convolution": (0, {"model": {"convolution": False}}),
     **{f"kernel-{size}": (0, {"model": {"kernel_size": size}}) for size in (7, 31)},
@@ -52,7 +53,7 @@ def prepare(work, options):
 def train(work, name, minutes):
     seed, changes = VARIANTS[name]
     config = yaml.safe_load((work / "conf/train/tiny.yaml").read_text())
-    config |= {section: config.get(section, {}) | keys for section, keys in changes.items()}
+    config |= {key: config.get(key, {}) | new if isinstance(new, dict) else new for key, new in changes.items()}
     (work / f"{name}.yaml").write_text(yaml.safe_dump(config))
     options = ["--config", work / f"{name}.yaml", "--seed", seed, "--minutes", minutes, "--device", "cpu"]
     folders = [work / "data/an4" / folder for folder in ("train_sp", "dev", "lang")]
