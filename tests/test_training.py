@@ -470,7 +470,7 @@ def test_a_transcript_too_long_for_its_audio_is_listed(chinese):
 def test_the_model_is_the_mean_of_the_last_epochs(chinese):
     exp = chinese[0] / "unbroken"
     kept = [safetensors.torch.load_file(path)["weights.network.ctc.weight"] for path in exp.glob("checkpoints/*")]
-    assert len(kept) == TrainConfig().average_epochs
+    assert len(kept) == EPOCHS // 5 == 2
     torch.testing.assert_close(
         safetensors.torch.load_file(exp / "model.safetensors")["ctc.weight"], sum(kept) / len(kept)
     )

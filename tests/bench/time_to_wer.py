@@ -19,7 +19,7 @@ from conformer_asr.text.tokenizer import Tokenizer
 from processes import ESPNET_PYTHON, cpu_seconds_of, faster_precision, last_number_of, output_of
 
 TARGET_WER = 20
-PEER_RATES = (0.005, 0.002)
+PEER_RATES = (0.002, 0.005)
 PEER_LIMIT_SECONDS = 1800
 OUR_MINUTES = [round(0.6 * 1.25**rung, 2) for rung in range(12)]
 

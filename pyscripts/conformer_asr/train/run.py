@@ -98,7 +98,8 @@ def train_experiment(
             f"{f'{ranks.count} ranks of ' if ranks.count > 1 else ''}{torch.get_num_threads()} threads"
             f"{', with the pinyin loss' if train_examples.pinyin_size else ''}"
         )
-        kept_epochs = 1 if config.minutes else min(config.average_epochs, max(1, config.epochs // 3))
+        # Earlier weights, from before the learning rate has fallen, make the mean worse than the last alone.
+        kept_epochs = 1 if config.minutes else min(config.average_epochs, max(1, config.epochs // 5))
         checkpoints = Checkpoints(experiment.checkpoints, kept_epochs)
         watcher = files.enter_context(closing(Watcher(experiment.folder, config))) if ranks.is_leader else None
         progress = trainer.fit(train_examples, dev_examples, checkpoints, setup["seed"], watcher)
