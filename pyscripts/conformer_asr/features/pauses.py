@@ -10,9 +10,11 @@ from conformer_asr.features.fbank import Fbank
 
 _PAUSE_SECONDS = 0.44
 _SURE_PAUSE_SECONDS = 0.56
+_SHORT_PAUSE_SECONDS = 0.3
 _SHORTEST_PIECE_SECONDS = 0.5
 # These are shares of the way from the quietest up to speech, in log energy.
 _PAUSE_LEVEL = 0.25
+_SHORT_PAUSE_LEVEL = 0.1
 _SPEECH_LEVEL = 0.35
 
 
@@ -57,13 +59,17 @@ def first_pause(energy: np.ndarray, frames_per_second: float) -> tuple[int, bool
     width, sure_width, earliest = (
         round(seconds * frames_per_second) for seconds in (_PAUSE_SECONDS, _SURE_PAUSE_SECONDS, _SHORTEST_PIECE_SECONDS)
     )
-    levels = _means(energy[earliest:], width)
-    quiet = levels <= _level(levels.min(), energy, _PAUSE_LEVEL)
+    silence = _level(float(np.percentile(energy, 3)), energy, _PAUSE_LEVEL)
+    levels, tolerance = _means(energy[earliest:], width), _PAUSE_LEVEL
+    if levels.min() > silence:  # the sentences follow closely, and so long a stretch cannot tell a gap from soft speech
+        width = round(_SHORT_PAUSE_SECONDS * frames_per_second)
+        levels, tolerance = _means(energy[earliest:], width), _SHORT_PAUSE_LEVEL
+    quiet = levels <= _level(levels.min(), energy, tolerance)
     start = int(quiet.argmax())
     length = int(np.append(~quiet[start:], True).argmax())
     middle, reach = earliest + start + (length + width) // 2, 2 * sure_width // 3
     around = _means(energy[max(0, middle - reach) : middle + reach], sure_width)
-    return middle, bool(around.min() <= _level(float(np.percentile(energy, 3)), energy, _PAUSE_LEVEL))
+    return middle, bool(around.min() <= silence)
 
 
 def _means(energy: np.ndarray, width: int) -> np.ndarray:
