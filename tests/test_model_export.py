@@ -47,7 +47,7 @@ VARIANTS = {
     "decoder alone": (
         {"subsampling": 8, "positions": "transformer_xl", "convolution": False, "feed_forward": "gated"},
         0,
-        "attention beam 3, .*bonus 4, hotwords 1",
+        "attention beam 3, .*bonus 4, hotwords 0.75",
     ),
 }
 METHODS = {

@@ -20,7 +20,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from conformer_asr.base.augment_config import SpecAugmentConfig
 from conformer_asr.base.config import FbankConfig
 from conformer_asr.base.errors import UserError
-from conformer_asr.base.train_config import OptimizerConfig, TrainConfig
+from conformer_asr.base.train_config import OptimizerConfig
 from conformer_asr.model.hardware import choose_device
 from conformer_asr.recipe.training_setup import load_train_config
 from conformer_asr.train import budget, feeder, loss_scale
