@@ -32,7 +32,7 @@ class Tuned(NamedTuple):
     neural_lm: Path | None = None  # a folder
 
     def files(self) -> dict[str, Path]:
-        return {name: path for name in ("lm", "hotwords", "neural_lm") if (path := getattr(self, name))}
+        return {name: path for name in self._fields[1:] if (path := getattr(self, name))}
 
 
 class Experiment:

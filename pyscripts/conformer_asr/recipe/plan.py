@@ -22,6 +22,7 @@ from conformer_asr.prepare.set_names import set_parts
 from conformer_asr.recipe.corpus import BuiltInCorpus, OwnCorpus, built_in_names
 from conformer_asr.recipe.memory import TagMemory
 from conformer_asr.recipe.options import (
+    DECODING_OPTIONS,
     DEFAULT_FBANK_CONFIG,
     LAST_STAGE,
     LM_STAGE,
@@ -219,11 +220,10 @@ class Plan:
         """Those that the commands of a stage may use."""
         options = self.options
         variables: dict[str, object] = {
-            **options.model_dump(include={"seed", "decode_config", "export_config", "target", "encoding"}),
+            # The LM's order and text are resolved below.
+            **options.model_dump(include={"seed", "export_config", "target", *DECODING_OPTIONS - {"lm_order"}}),
             **{role: ",".join(parts) for role, parts in self.corpus.parts.items()},
             **self.corpus.shell_variables(),
-            **options.model_dump(include={"lm", "lm_unit", "lm_prune", "lmplz", "neural_lm"}),
-            **options.model_dump(include={"method", "lm_weights", "hotwords"}),
             "stop_stage": self.last_stage,
             "nj": self.run.nj or min(usable_cores(), MAX_DEFAULT_JOBS),
             "device": self.run.device,
